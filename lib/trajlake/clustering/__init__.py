@@ -1,0 +1,1 @@
+"""MAT-Tree: explainable clusters of trips by their aspects."""

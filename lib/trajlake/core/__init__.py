@@ -1,0 +1,1 @@
+"""Errors, settings, table schemas, readers and geodesy. Nothing here needs Spark."""

@@ -1,0 +1,1 @@
+"""One declared Arrow schema per lake table."""

@@ -1,0 +1,1 @@
+"""The Spark session, Delta tables, runs and locking."""

@@ -1,0 +1,1 @@
+"""Map matching: GPS fixes to the roads driven."""

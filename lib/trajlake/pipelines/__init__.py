@@ -1,0 +1,1 @@
+"""One function per job: read, call the domain packages, write."""

@@ -1,0 +1,1 @@
+"""Road networks: loading, the directed graph, its spatial index and routing."""

@@ -1,0 +1,1 @@
+"""Toll traffic and GPS trips with known truth."""

@@ -1,0 +1,1 @@
+"""Toll layouts, cleaning, fusion into trips and the daily summaries."""

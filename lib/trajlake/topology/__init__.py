@@ -1,0 +1,1 @@
+"""Candidate links, their evidence and scores, the topology's history and trip repair."""
