@@ -1,1 +1,40 @@
 """One declared Arrow schema per lake table."""
+
+from typing import NamedTuple
+
+import pyarrow as pa
+
+# Every table that a run may write. Recovery checks them all.
+TABLE_NAMES = (
+    "files",
+    "rejected",
+    "sites",
+    "trips",
+    "summaries",
+    "nodes",
+    "labels",
+    "candidates",
+    "official",
+    "topology",
+    "topology_changes",
+    "topology_history",
+    "topology_diff",
+    "repaired_trips",
+    "mileage_audit",
+    "matched_points",
+    "routes",
+    "edge_stats",
+    "clusters",
+    "cluster_tree",
+    "cluster_models",
+)
+
+
+class Table(NamedTuple):
+    """A lake table. Writes are checked against, and cast to, its schema."""
+
+    name: str
+    schema: pa.Schema
+    partition_by: tuple[str, ...] = ()
+    # Whether users' own columns may follow the declared ones.
+    passthrough: bool = False

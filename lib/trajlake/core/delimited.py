@@ -1,0 +1,114 @@
+"""Delimited text: finding the header, and parsing blocks of whole lines with Arrow."""
+
+import csv
+import io
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
+
+import pyarrow as pa
+import pyarrow.csv
+
+from trajlake.core.errors import InputError
+from trajlake.core.layouts import Layout
+
+BLOCK_BYTES = 32 << 20
+MAX_LINE_BYTES = 16 << 20
+_DELIMITERS = ",;\t|"
+_HEAD_BYTES = 1 << 16
+_MAX_TITLE_LINES = 30
+
+
+class Header(NamedTuple):
+    """Where a file's rows start, how they split, and which field holds each column."""
+
+    offset: int
+    delimiter: str
+    names: tuple[str, ...]
+    positions: dict[str, int]
+
+
+def find_header(stream: BinaryIO, layout: Layout, renames: dict[str, str], path: str) -> Header:
+    """Take the first line that names the layout's columns; titles may stand above it."""
+    head = stream.read(_HEAD_BYTES)
+    if layout.fixed_header:
+        offset = 3 if head.startswith(b"\xef\xbb\xbf") else 0
+        return Header(offset, ",", layout.fixed_header, layout.locate(layout.fixed_header, {}))
+    lines = head.splitlines(keepends=True)
+    whole_lines = lines if len(head) < _HEAD_BYTES else lines[:-1]
+    best, offset = Header(0, ",", (), {}), 0
+    for line in whole_lines[:_MAX_TITLE_LINES]:
+        offset += len(line)
+        for delimiter in _DELIMITERS:
+            fields = csv.reader(
+                [line.decode("utf-8-sig")], delimiter=delimiter, skipinitialspace=True
+            )
+            names = tuple(next(fields, ()))
+            found = layout.locate(names, renames)
+            if (-len(layout.missing(found)), len(found)) > (
+                -len(layout.missing(best.positions)),
+                len(best.positions),
+            ):
+                best = Header(offset, delimiter, names, found)
+        if not layout.missing(best.positions):
+            break
+    return best._replace(positions=layout.match(best.names, renames, path))
+
+
+def blocks(stream: BinaryIO, limit: float, path: str) -> Iterator[bytes]:
+    """Yield runs of whole lines, up to the last line that starts within `limit` bytes."""
+    while limit > 0 and (block := stream.read(int(min(limit, BLOCK_BYTES)))):
+        if not block.endswith(b"\n"):
+            block += rest_of_line(stream, path)
+        limit -= len(block)
+        yield block
+
+
+def rest_of_line(stream: BinaryIO, path: str) -> bytes:
+    rest = stream.readline(MAX_LINE_BYTES)
+    if len(rest) == MAX_LINE_BYTES:
+        raise InputError(f"{path} has a line longer than the limit of {MAX_LINE_BYTES >> 20} MB")
+    return rest
+
+
+def parse(block: bytes, header: Header) -> tuple[pa.Table, list[str]]:
+    """Return a block's rows as text, and the lines that do not have the header's fields."""
+    tables, malformed = [], []
+    while block:
+        table, broken = _parse_once(block, header)
+        tables.append(table)
+        # An unclosed quote swallows the lines after it. They get another chance.
+        lines = [text.partition("\n") for text in broken]
+        malformed += [first for first, _, _ in lines if first.strip(f' \t\r"{header.delimiter}')]
+        block = "\n".join(rest for _, _, rest in lines if rest).encode()
+    return pa.concat_tables(tables), malformed
+
+
+def _parse_once(block: bytes, header: Header) -> tuple[pa.Table, list[str]]:
+    broken: list[str] = []
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        broken.append(row.text)
+        return "skip"
+
+    if not block.isascii():
+        block.decode()  # Names the wrong byte; Arrow cannot hand such a row to `set_aside`.
+    fields = [str(at) for at in header.positions.values()]
+    table = pyarrow.csv.read_csv(
+        pa.py_buffer(block),
+        pyarrow.csv.ReadOptions(
+            column_names=[str(at) for at in range(len(header.names))],
+            block_size=len(block) + 1,
+            use_threads=False,
+        ),
+        pyarrow.csv.ParseOptions(delimiter=header.delimiter, invalid_row_handler=set_aside),
+        pyarrow.csv.ConvertOptions(
+            include_columns=fields,
+            column_types=dict.fromkeys(fields, pa.string()),
+            check_utf8=False,
+        ),
+    )
+    return table.rename_columns(list(header.positions)), broken
+
+
+def as_utf8(stream: pa.NativeFile, encoding: str) -> BinaryIO:
+    return io.BufferedReader(pa.transcoding_input_stream(stream, encoding, "utf-8"))

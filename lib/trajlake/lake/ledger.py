@@ -1,0 +1,66 @@
+"""Which input files a lake has read, and the rows that it could not use."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from trajlake.core.schemas.ledger import FILES, REJECTED
+from trajlake.lake.inputs import Source
+from trajlake.lake.run import Run
+
+
+@dataclass
+class FileCounts:
+    """One file's rows. `hours` are those that its usable rows fall in, counted from 1970."""
+
+    read: int = 0
+    excluded: int = 0
+    rejected: int = 0
+    hours: set[int] = field(default_factory=set)
+
+
+class FileLedger:
+    """The files of one input, such as "tolls", set against those on offer now."""
+
+    def __init__(self, run: Run, name: str, sources: Sequence[Source]) -> None:
+        self._run, self._name = run, name
+        self._rows = {(row["input"], row["path"]): row for row in run.collect(FILES).to_pylist()}
+        #: The sources that are new, or changed since they were read.
+        self.unread = [source for source in sources if not self._is_read(source)]
+        #: The earlier `files` rows of the changed ones, whose stored rows must go.
+        self.replaced = [
+            row for source in self.unread if (row := self._rows.get((name, source.file.path)))
+        ]
+
+    def _is_read(self, source: Source) -> bool:
+        file = source.file
+        row = self._rows.get((self._name, file.path))
+        return row is not None and (row["size_bytes"], row["modified_ns"]) == file[1:3]
+
+    def record(self, counts: Mapping[int, FileCounts], rejected: DataFrame) -> None:
+        """Store the unread files' counts, by file id, and their `source_file, reason, raw` rows."""
+        self._replace_rejected(rejected, any(count.rejected for count in counts.values()))
+        for file, _ in self.unread:
+            count = counts.get(file.file_id, FileCounts())
+            self._rows[self._name, file.path] = vars(count) | {
+                "input": self._name,
+                "path": file.path,
+                "file_id": file.file_id,
+                "size_bytes": file.size,
+                "modified_ns": file.modified_ns,
+                "hours": sorted(count.hours),
+            }
+        rows = [self._rows[key] for key in sorted(self._rows)]
+        self._run.replace(FILES, pa.Table.from_pylist(rows, FILES.schema))
+
+    def _replace_rejected(self, rejected: DataFrame, any_rejected: bool) -> None:
+        nothing = REJECTED.schema.empty_table()
+        rows = rejected.withColumn("input", F.lit(self._name)) if any_rejected else nothing
+        if any(row["rejected"] for row in self.replaced):
+            paths = [source.file.path for source in self.unread]
+            self._run.replace(REJECTED, rows, {"input": [self._name], "source_file": paths})
+        elif any_rejected or not self._run.has(REJECTED):
+            self._run.append(REJECTED, rows)

@@ -1,0 +1,183 @@
+"""A run: writes to many tables that take effect together, or not at all."""
+
+import datetime as dt
+import json
+import logging
+import re
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+
+from trajlake.core.errors import HeldBack, InputError
+from trajlake.core.files import PathLike
+from trajlake.core.schemas import TABLE_NAMES, Table
+from trajlake.core.schemas.ledger import RUNS
+from trajlake.core.settings import ReadSettings, Section
+from trajlake.lake.lake import FORMAT_VERSION, Lake
+from trajlake.lake.locking import locked
+from trajlake.lake.store import Selection
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Summary:
+    """What a run did. Its `runs` row holds the same."""
+
+    run_id: str
+    job: str
+    status: str = "done"
+    message: str | None = None
+    counts: dict[str, int] = field(default_factory=dict)
+    timings_s: dict[str, float] = field(default_factory=dict)
+
+
+class Run(Lake):
+    """A lake that one job holds the lock of. Reads see the job's own writes.
+
+    Changes to `state` are committed with the tables.
+    """
+
+    def __init__(
+        self, location: PathLike, job: str, settings: ReadSettings, spark: SparkSession | None
+    ) -> None:
+        super().__init__(location, spark)
+        self.summary = Summary(uuid.uuid4().hex, job)
+        self.settings = settings
+        self._started_at = dt.datetime.now(dt.UTC)
+        self._held: dict[str, pa.Table] = {}
+
+    @property
+    def reading(self) -> ReadSettings:
+        """How to read input: the run's settings, with the lake's time zone."""
+        given = self.settings.model_dump(include=set(ReadSettings.model_fields))
+        return ReadSettings(**given | {"timezone": self.timezone})
+
+    def fixed(self, settings: Section, name: str) -> Any:
+        """Return a setting that the lake keeps from its first use; refuse another value."""
+        value = getattr(settings, name)
+        kept = self.state.setdefault("fixed", {}).setdefault(name, value)
+        if name in settings.model_fields_set and value != kept:
+            raise InputError(
+                f"the lake {self.store.location} was built with {name} = {kept!r}, which shapes "
+                f"its stored rows; keep that value, or start a new lake for {value!r}"
+            )
+        return kept
+
+    @contextmanager
+    def step(self, title: str) -> Iterator[None]:
+        """Show a step's progress and record its time."""
+        log.info(title, extra={"step": True})
+        started = time.perf_counter()
+        yield
+        timings = self.summary.timings_s
+        timings[title] = round(timings.get(title, 0) + time.perf_counter() - started, 3)
+
+    def count(self, **counts: int) -> None:
+        self.summary.counts.update({name: int(value) for name, value in counts.items()})
+
+    def collect(self, table: Table) -> pa.Table:
+        if table.name not in self._held:
+            self._held[table.name] = super().collect(table)
+        return self._held[table.name]
+
+    def append(self, table: Table, rows: DataFrame | pa.Table) -> None:
+        self._write(table, rows, "append")
+
+    def replace(
+        self, table: Table, rows: DataFrame | pa.Table, where: Selection | None = None
+    ) -> None:
+        """Replace the table's rows, or only those whose columns have the values in `where`."""
+        whole = where is None and isinstance(rows, pa.Table) and not table.passthrough
+        if whole:
+            rows = rows.select(table.schema.names).cast(table.schema)
+            before = self._held.get(table.name)
+            if self.has(table) and before is not None and before.equals(rows):
+                return
+        self._write(table, rows, "overwrite", where)
+        if whole:
+            self._held[table.name] = rows
+
+    def _write(
+        self, table: Table, rows: DataFrame | pa.Table, mode: str, where: Selection | None = None
+    ) -> None:
+        if table.name not in TABLE_NAMES:
+            raise ValueError(
+                f"recovery does not know the table {table.name}; add it to TABLE_NAMES"
+            )
+        frame = self.store.frame(rows) if isinstance(rows, pa.Table) else rows
+        self.store.write(table, frame, mode, where)
+        self._held.pop(table.name, None)
+        self._record(table.name)
+
+    def _record(self, name: str) -> None:
+        version = self.store.version(name)
+        assert version is not None
+        self.head.versions[name] = version
+
+    def recover(self) -> None:
+        """Undo what a run that died, or failed, wrote after the last commit point."""
+        for name in TABLE_NAMES:
+            newest = self.store.version(name)
+            committed = self.committed_version(name) if self.has(name) else None
+            if committed != newest:
+                if committed is None and not self.store.our_commits(name):
+                    raise InputError(
+                        f"{self.store.location} has a table `{name}` that is not trajlake's; "
+                        "give the lake a folder or schema of its own"
+                    )
+                log.warning("Undoing an unfinished run's write to %s", name)
+                self.store.restore(name, committed)
+            if committed is not None:
+                self._record(name)
+
+    def commit(self) -> None:
+        row = vars(self.summary) | {
+            "number": self.head.number + 1,
+            "started_at": self._started_at,
+            "finished_at": dt.datetime.now(dt.UTC),
+            "settings": self.settings.model_dump_json(),
+            "versions": self.head.versions,
+            "state": json.dumps(self.state),
+            "format_version": FORMAT_VERSION,
+        }
+        self.store.write(RUNS, self.store.frame(pa.Table.from_pylist([row], RUNS.schema)), "append")
+
+
+@contextmanager
+def open_run(
+    location: PathLike, job: str, settings: ReadSettings, spark: SparkSession | None = None
+) -> Iterator[Run]:
+    """Lock and recover the lake, and commit when the block ends.
+
+    After `HeldBack` the writes so far are committed too. After any other error none are.
+    """
+    run = Run(location, job, settings, spark)
+    run.store.prepare()
+    with locked(run.store, run.summary.run_id), errors_from_tasks():
+        run.fixed(settings, "timezone")
+        run.recover()
+        try:
+            yield run
+        except HeldBack as reason:
+            run.summary.status, run.summary.message = "held_back", str(reason)
+            run.commit()
+            raise
+        run.commit()
+
+
+@contextmanager
+def errors_from_tasks() -> Iterator[None]:
+    """Raise an `InputError` from inside a Spark task as itself, without Spark's wrapping."""
+    try:
+        yield
+    except Exception as error:
+        if found := re.search(r"^\s*trajlake\.core\.errors\.InputError: (.*)$", str(error), re.M):
+            raise InputError(found[1]) from None
+        raise

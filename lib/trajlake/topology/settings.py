@@ -1,0 +1,7 @@
+"""Settings of topology publishing."""
+
+from trajlake.core.settings import Section
+
+
+class TopologySettings(Section):
+    """The `[topology]` section."""
