@@ -1,0 +1,138 @@
+"""Read a table of directed edges: CSV with WKT, Parquet, any GIS format, or a frame."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import shapely
+
+from trajlake.core import values
+from trajlake.core.errors import InputError
+from trajlake.core.layouts import Layout
+from trajlake.core.reading import conform, read_table
+from trajlake.core.settings import ReadSettings
+from trajlake.roads import crs, shapes
+from trajlake.roads.edges import Edges, starts_of
+from trajlake.roads.settings import RoadSettings
+
+LAYOUT = Layout(
+    "roads",
+    required=("edge_id", "source", "target", "geometry"),
+    optional=("speed_mps", "expressway"),
+    aliases={
+        "edge_id": ("id", "fid"),
+        "source": ("u",),
+        "target": ("v",),
+        "geometry": ("wkt", "geom"),
+    },
+)
+_GIS_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".zip")
+_PARQUET_SUFFIXES = (".parquet", ".geoparquet")
+_YES, _NO = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
+
+
+def read_edges(source: Path | Any, settings: RoadSettings, encoding: str) -> Edges:
+    """Return the edges of a file, or of a pandas, GeoPandas, Arrow or Spark frame."""
+    name = str(source) if isinstance(source, Path) else "the roads frame"
+    table, declared = _read(source, ReadSettings(columns=settings.columns, encoding=encoding), name)
+    if not table.num_rows:
+        raise InputError(f"{name} has no edges")
+    columns = {column: _ids(table, column, name) for column in ("edge_id", "source", "target")}
+    _require_unique(columns["edge_id"], name)
+    columns |= {"speed_mps": _speeds(table, name), "expressway": _expressway(table, name)}
+    lines = _lines(table, name)
+    x, y = shapely.get_coordinates(lines).T
+    lon, lat = crs.to_wgs84(x, y, settings.crs or declared)
+    crs.require_degrees(lon, lat, name, "roads.crs")
+    starts = starts_of(shapely.get_num_coordinates(lines))
+    return shapes.drawn_from_source(Edges(pa.table(columns), lon, lat, starts))
+
+
+def _read(source: Any, reading: ReadSettings, name: str) -> tuple[pa.Table, str | None]:
+    """Return the rows, and the CRS that the source declares."""
+    if isinstance(source, Path) and source.suffix.lower() in _GIS_SUFFIXES + _PARQUET_SUFFIXES:
+        source = _read_gis(source)
+    if not hasattr(type(source), "to_wkb"):
+        return read_table(source, LAYOUT, reading), None
+    plain = source.set_geometry(source.geometry.rename("geometry")).to_wkb().reset_index()
+    wanted = plain.iloc[
+        :, list(LAYOUT.match(list(map(str, plain)), reading.columns, name).values())
+    ]
+    table = conform(pa.table(wanted), LAYOUT, reading, name).table
+    return table, source.crs and source.crs.to_wkt()
+
+
+def _read_gis(path: Path) -> Any:
+    import geopandas
+    import pyogrio.errors
+
+    try:
+        if path.suffix.lower() in _GIS_SUFFIXES:
+            return geopandas.read_file(path, fid_as_index=True)
+        is_geo = b"geo" in (pq.ParquetDataset(path).schema.metadata or {})
+        return geopandas.read_parquet(path) if is_geo else path
+    except (
+        pyogrio.errors.DataSourceError,
+        pyogrio.errors.DataLayerError,
+        pa.ArrowInvalid,
+    ) as error:
+        raise InputError(f"{path} cannot be read as roads ({error}); is the file whole?") from None
+
+
+def _refuse(table: pa.Table, column: str, wrong: np.ndarray, name: str, wanted: str) -> None:
+    if wrong.any():
+        row = int(wrong.argmax())
+        value = repr(table[column][row].as_py())[:80]
+        raise InputError(f"{name}: edge {row + 1} has {column} {value}; {wanted}")
+
+
+def _ids(table: pa.Table, column: str, name: str) -> pa.Array:
+    ids = table[column]
+    if pa.types.is_floating(ids.type) and pc.all(pc.equal(pc.floor(ids), ids)).as_py():
+        ids = ids.cast(pa.int64(), safe=False)  # GIS formats keep long integers as reals
+    ids = values.text(ids)
+    _refuse(table, column, values.flags(ids.is_null()), name, "every edge needs one")
+    advice = "a spreadsheet has turned it into a number, so export the column as text"
+    _refuse(table, column, values.is_mangled(ids), name, advice)
+    return ids
+
+
+def _require_unique(edge_ids: pa.Array, name: str) -> None:
+    counts = edge_ids.value_counts()
+    if len(counts) < len(edge_ids):
+        repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))[0].as_py()
+        raise InputError(
+            f"{name}: edge_id {repeated!r} appears twice; give each direction of a road its own id"
+        )
+
+
+def _speeds(table: pa.Table, name: str) -> np.ndarray:
+    """Return speeds, NaN where blank, or zero or less as GIS exports write for unknown."""
+    speeds = values.numbers(table["speed_mps"])
+    unread = np.isnan(speeds) & ~values.flags(pc.is_null(table["speed_mps"], nan_is_null=True))
+    _refuse(table, "speed_mps", unread, name, "give metres a second, or leave it blank")
+    return np.where(speeds > 0, speeds, np.nan)
+
+
+def _expressway(table: pa.Table, name: str) -> np.ndarray:
+    words = pc.utf8_lower(values.text(table["expressway"])).fill_null("true")
+    yes, no = (values.flags(pc.is_in(words, pa.array(known))) for known in (_YES, _NO))
+    _refuse(table, "expressway", ~(yes | no), name, "give true or false")
+    return yes
+
+
+def _lines(table: pa.Table, name: str) -> np.ndarray:
+    cells = values.whole(table["geometry"])
+    is_text = pa.types.is_string(cells.type)
+    parse = shapely.from_wkt if is_text else shapely.from_wkb
+    lines = parse(cells.to_numpy(zero_copy_only=False), on_invalid="ignore")
+    for row in np.flatnonzero(shapely.get_type_id(lines) == shapely.GeometryType.MULTILINESTRING):
+        lines[row] = shapes.joined(lines[row])
+    wrong = (shapely.get_type_id(lines) != shapely.GeometryType.LINESTRING) | shapely.is_empty(
+        lines
+    )
+    _refuse(table, "geometry", wrong, name, "give a LINESTRING, as WKT or WKB")
+    return lines
