@@ -77,13 +77,17 @@ def read_table(source: PathLike | Any, layout: Layout, settings: ReadSettings) -
     if isinstance(source, str) or hasattr(source, "__fspath__"):
         tables = [_whole(file, layout, settings) for file in list_files(source)]
     else:
-        table = source.toArrow() if hasattr(type(source), "toArrow") else pa.table(source)
-        tables = [conform(table, layout, settings, f"the {layout.name} frame").table]
+        tables = [conform(as_arrow(source), layout, settings, f"the {layout.name} frame").table]
     if len({table.schema for table in tables}) > 1:
         tables = [pa.table(map(text, table.columns), table.column_names) for table in tables]
     table = pa.concat_tables(tables, promote_options="default")
     columns = [text(column) if _is_text(column) else column for column in table.columns]
     return pa.table(columns, table.column_names)
+
+
+def as_arrow(frame: Any) -> pa.Table:
+    """Return a pandas, Arrow or Spark frame as an Arrow table."""
+    return frame.toArrow() if hasattr(type(frame), "toArrow") else pa.table(frame)
 
 
 def _whole(file: InputFile, layout: Layout, settings: ReadSettings) -> pa.Table:

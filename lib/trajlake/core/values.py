@@ -1,10 +1,12 @@
 """Cells to typed values. What cannot be read becomes null, for the caller to reject."""
 
+from typing import TypeAlias
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 # Hex ids such as 340E11 have neither a point nor a sign.

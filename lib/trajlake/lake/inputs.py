@@ -1,9 +1,9 @@
 """Reading input files in Spark tasks, with the same reader that runs without Spark."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyspark.errors import AnalysisException
@@ -28,7 +28,24 @@ class Source(NamedTuple):
     layout: Layout
 
 
-Kernel = Callable[[Source, Rows], Iterator[pa.RecordBatch]]
+Batches = Iterable[pa.RecordBatch]
+Pieces = Iterator[tuple[Source, Rows]]
+Kernel = Callable[[Source, Rows], Iterable[Any]]
+
+
+class Work(NamedTuple):
+    """What each task does with the pieces that it reads."""
+
+    settings: ReadSettings
+    kernel: Kernel
+    schema: pa.Schema
+    combine: Callable[[Iterator[Any]], Batches]
+
+    def over(self, frame: DataFrame, read: Callable[[Batches], Pieces]) -> DataFrame:
+        def task(batches: Batches) -> Batches:
+            return self.combine(out for piece in read(batches) for out in self.kernel(*piece))
+
+        return frame.mapInArrow(task, from_arrow_schema(self.schema))
 
 
 def find_sources(
@@ -53,40 +70,37 @@ def scan(
     settings: ReadSettings,
     kernel: Kernel,
     schema: pa.Schema,
+    combine: Callable[[Iterator[Any]], Batches] = iter,
 ) -> DataFrame:
-    """Call `kernel` on every piece of every source, in tasks; it yields batches of `schema`."""
+    """Call `kernel` on every piece of every source, in tasks; it yields batches of `schema`.
+
+    Or it yields anything, and `combine` turns all of one task's yield into such batches.
+    """
+    work = Work(settings, kernel, schema, combine)
     tables = [source for source in sources if source.file.is_delta]
     remote = [s for s in sources if is_uri(s.file.path) and not s.file.is_delta]
     local = [s for s in sources if not is_uri(s.file.path) and not s.file.is_delta]
-    frames = [
-        scan_frame(
-            spark.read.format("delta").load(source.file.path), source, settings, kernel, schema
-        )
-        for source in tables
-    ]
+    frames = [_scan_frame(spark.read.format("delta").load(s.file.path), s, work) for s in tables]
     if remote:
-        frames.append(_scan_remote(spark, remote, settings, kernel, schema))
+        frames.append(_scan_remote(spark, remote, work))
     if local or not frames:
-        frames.append(_scan_local(spark, local, settings, kernel, schema))
+        frames.append(_scan_local(spark, local, work))
     return reduce(lambda first, second: first.union(second), frames)
 
 
 def scan_frame(
-    frame: DataFrame, source: Source, settings: ReadSettings, kernel: Kernel, schema: pa.Schema
+    frame: DataFrame,
+    source: Source,
+    settings: ReadSettings,
+    kernel: Kernel,
+    schema: pa.Schema,
+    combine: Callable[[Iterator[Any]], Batches] = iter,
 ) -> DataFrame:
     """Like `scan`, for rows that are already a DataFrame. `source` gives them a name."""
-    source.layout.match(frame.columns, settings.columns, source.file.path)
-
-    def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for table in gathered(batches, _FRAME_ROWS):
-            yield from kernel(
-                source, reading.conform(table, source.layout, settings, source.file.path)
-            )
-
-    return frame.mapInArrow(task, from_arrow_schema(schema))
+    return _scan_frame(frame, source, Work(settings, kernel, schema, combine))
 
 
-def gathered(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
+def gathered(batches: Batches, rows: int) -> Iterator[pa.Table]:
     """Join Spark's small batches into tables of about `rows` rows."""
     held, count = [], 0
     for batch in batches:
@@ -99,14 +113,18 @@ def gathered(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Table]
         yield pa.Table.from_batches(held)
 
 
-def _scan_local(
-    spark: SparkSession,
-    sources: list[Source],
-    settings: ReadSettings,
-    kernel: Kernel,
-    schema: pa.Schema,
-) -> DataFrame:
-    counts = [reading.count_parts(source.file, settings) for source in sources]
+def _scan_frame(frame: DataFrame, source: Source, work: Work) -> DataFrame:
+    source.layout.match(frame.columns, work.settings.columns, source.file.path)
+
+    def read(batches: Batches) -> Pieces:
+        for table in gathered(batches, _FRAME_ROWS):
+            yield source, reading.conform(table, source.layout, work.settings, source.file.path)
+
+    return work.over(frame, read)
+
+
+def _scan_local(spark: SparkSession, sources: list[Source], work: Work) -> DataFrame:
+    counts = [reading.count_parts(source.file, work.settings) for source in sources]
     parts = [(s, part, n) for s, n in zip(sources, counts, strict=True) for part in range(n)]
     # Dealt out in order of size, so that tasks get about equal work.
     parts.sort(key=lambda part: -part[0].file.size / part[2])
@@ -114,35 +132,29 @@ def _scan_local(
     waves = math.ceil(sum(source.file.size for source in sources) / _TASK_BYTES / slots)
     tasks = max(1, min(len(parts), waves * slots))
 
-    def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def read(batches: Batches) -> Pieces:
         for number in (number for batch in batches for number in batch["id"].to_pylist()):
             for source, part, count in parts[number::tasks]:
-                for rows in reading.read_rows(source.file, source.layout, settings, part, count):
-                    yield from kernel(source, rows)
+                for rows in reading.read_rows(*source, work.settings, part, count):
+                    yield source, rows
 
-    return spark.range(tasks, numPartitions=tasks).mapInArrow(task, from_arrow_schema(schema))
+    return work.over(spark.range(tasks, numPartitions=tasks), read)
 
 
-def _scan_remote(
-    spark: SparkSession,
-    sources: list[Source],
-    settings: ReadSettings,
-    kernel: Kernel,
-    schema: pa.Schema,
-) -> DataFrame:
+def _scan_remote(spark: SparkSession, sources: list[Source], work: Work) -> DataFrame:
     """Let Spark fetch the bytes, since only it has the store's credentials."""
     by_path = {source.file.path: source for source in sources}
 
-    def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def read(batches: Batches) -> Pieces:
         for batch in batches:
             for path, content in zip(batch["path"].to_pylist(), batch["content"], strict=True):
                 source = by_path[path]
                 fetched = source.file._replace(content=content.as_py())
-                for rows in reading.read_rows(fetched, source.layout, settings):
-                    yield from kernel(source, rows)
+                for rows in reading.read_rows(fetched, source.layout, work.settings):
+                    yield source, rows
 
     files = spark.read.format("binaryFile").load([_escaped(path) for path in by_path])
-    return files.select("path", "content").mapInArrow(task, from_arrow_schema(schema))
+    return work.over(files.select("path", "content"), read)
 
 
 def _escaped(path: str) -> str:

@@ -57,7 +57,7 @@ class Run(Lake):
     def reading(self) -> ReadSettings:
         """How to read input: the run's settings, with the lake's time zone."""
         given = self.settings.model_dump(include=set(ReadSettings.model_fields))
-        return ReadSettings(**given | {"timezone": self.timezone})
+        return ReadSettings.parse(given | {"timezone": self.timezone})
 
     def fixed(self, settings: Section, name: str) -> Any:
         """Return a setting that the lake keeps from its first use; refuse another value."""
@@ -94,15 +94,15 @@ class Run(Lake):
         self, table: Table, rows: DataFrame | pa.Table, where: Selection | None = None
     ) -> None:
         """Replace the table's rows, or only those whose columns have the values in `where`."""
-        whole = where is None and isinstance(rows, pa.Table) and not table.passthrough
-        if whole:
-            rows = rows.select(table.schema.names).cast(table.schema)
-            before = self._held.get(table.name)
-            if self.has(table) and before is not None and before.equals(rows):
-                return
-        self._write(table, rows, "overwrite", where)
-        if whole:
-            self._held[table.name] = rows
+        if where is not None or table.passthrough or not isinstance(rows, pa.Table):
+            self._write(table, rows, "overwrite", where)
+            return
+        small = pa.table(rows).select(table.schema.names).cast(table.schema)
+        if not (
+            self.has(table) and table.name in self._held and small.equals(self._held[table.name])
+        ):
+            self._write(table, small, "overwrite")
+        self._held[table.name] = small
 
     def _write(
         self, table: Table, rows: DataFrame | pa.Table, mode: str, where: Selection | None = None

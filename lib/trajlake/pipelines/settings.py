@@ -8,12 +8,13 @@ from trajlake.clustering.settings import ClusterSettings
 from trajlake.core.errors import InputError
 from trajlake.core.settings import ReadSettings
 from trajlake.matching.settings import MatchSettings
+from trajlake.roads.settings import RoadSettings
 from trajlake.tolls.settings import IngestSettings
 from trajlake.topology.settings import TopologySettings
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "national": {"timezone": "Asia/Shanghai"},
-    "m06a": {"timezone": "Asia/Taipei", "ingest": {"passages_format": "m06a"}},
+    "national": {"timezone": "Asia/Shanghai", "ingest": {"format": "national"}},
+    "m06a": {"timezone": "Asia/Taipei", "ingest": {"format": "m06a"}},
     "paper": {"topology": {"model": "paper"}},
 }
 
@@ -23,6 +24,7 @@ class Settings(ReadSettings):
 
     lake: str | None = None
     presets: tuple[str, ...] = ()
+    roads: RoadSettings = RoadSettings()
     ingest: IngestSettings = IngestSettings()
     topology: TopologySettings = TopologySettings()
     matching: MatchSettings = MatchSettings()

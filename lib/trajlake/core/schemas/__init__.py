@@ -27,6 +27,8 @@ TABLE_NAMES = (
     "clusters",
     "cluster_tree",
     "cluster_models",
+    "cluster_profiles",
+    "cluster_drift",
 )
 
 

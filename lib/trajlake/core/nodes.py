@@ -1,0 +1,115 @@
+"""Node types, and the input layouts of node- and link-sized tables."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from trajlake.core.errors import InputError
+from trajlake.core.layouts import Layout
+from trajlake.core.reading import read_table
+from trajlake.core.settings import ReadSettings
+from trajlake.core.values import is_mangled, numbers, text
+
+# In the order of the paper's codes 0 to 4.
+NODE_TYPES = ("entry", "exit", "gantry", "border_entry", "border_exit")
+
+NODES = Layout("nodes", ("node_id",), ("name", "node_type", "lon", "lat"))
+LABELS = Layout("labels", ("from_node", "to_node"), ("label",), any_of=("label",))
+LINKS = Layout("links", ("from_node", "to_node"), ("distance_m",))
+
+_ANSWERS = {"1": 1, "1.0": 1, "true": 1, "yes": 1, "0": 0, "0.0": 0, "false": 0, "no": 0}
+
+
+def read_nodes(source: Any, settings: ReadSettings) -> pd.DataFrame:
+    """Return `node_id, name, node_type, lon, lat`, one row per node. Types may be null."""
+    table = read_table(source, NODES, settings)
+    nodes = _ids(table, ["node_id"], source).assign(
+        name=text(table["name"]).to_pandas(),
+        node_type=_choices(table, "node_type", _type_names(), source),
+        lon=_amounts(table, "lon", -180, 180, source),
+        lat=_amounts(table, "lat", -90, 90, source),
+    )
+    return _once(nodes, ["node_id"], source)
+
+
+def read_labels(source: Any, settings: ReadSettings) -> pd.DataFrame:
+    """Return `from_node, to_node, label`. Rows with a blank label are not reviewed yet."""
+    table = read_table(_attributes(source), LABELS, settings)
+    labels = _ids(table, ["from_node", "to_node"], source)
+    labels = labels.assign(label=_choices(table, "label", _ANSWERS, source)).dropna()
+    return _once(labels.astype({"label": bool}), ["from_node", "to_node"], source)
+
+
+def read_links(source: Any, settings: ReadSettings) -> pd.DataFrame:
+    """Return `from_node, to_node, distance_m`; the distance may be NaN."""
+    table = read_table(source, LINKS, settings)
+    links = _ids(table, ["from_node", "to_node"], source)
+    links = links.assign(distance_m=_amounts(table, "distance_m", 0, 5e6, source))
+    return _once(links, ["from_node", "to_node"], source)
+
+
+def _attributes(source: Any) -> Any:
+    """Labels come back from QGIS in the GeoPackage that was exported for review."""
+    if not _name(source).lower().endswith(".gpkg"):
+        return source
+    import pyogrio
+    from pyogrio.errors import DataSourceError
+
+    try:
+        return pyogrio.read_arrow(source, read_geometry=False)[1]
+    except DataSourceError as error:
+        raise InputError(f"{source} cannot be read as a GeoPackage: {error}") from None
+
+
+def _type_names() -> dict[str, str]:
+    return {key: name for code, name in enumerate(NODE_TYPES) for key in (name, str(code))}
+
+
+def _name(source: Any) -> str:
+    return str(source) if isinstance(source, str) or hasattr(source, "__fspath__") else "the frame"
+
+
+def _ids(table: pa.Table, columns: list[str], source: Any) -> pd.DataFrame:
+    ids = {column: text(table[column]) for column in columns}
+    for column, cells in ids.items():
+        if cells.null_count:
+            raise InputError(
+                f"{_name(source)}: {column} is blank in {cells.null_count} rows; fill or remove them"
+            )
+        if (mangled := is_mangled(cells)).any():
+            raise InputError(
+                f"{_name(source)}: a spreadsheet has turned a {column} into the number "
+                f"{cells[int(mangled.argmax())]}; save the column as text"
+            )
+    return pa.table(ids).to_pandas()
+
+
+def _choices(table: pa.Table, column: str, meanings: dict[str, Any], source: Any) -> pd.Series:
+    cells = text(table[column]).to_pandas()
+    values = cells.str.lower().str.replace(" ", "_").map(meanings).astype(object)
+    if len(wrong := cells[cells.notna() & values.isna()]):
+        raise InputError(
+            f"{_name(source)}: {column} is {wrong.iloc[0]!r}; use one of {', '.join(meanings)}"
+        )
+    return values.where(values.notna(), None)
+
+
+def _amounts(table: pa.Table, column: str, low: float, high: float, source: Any) -> np.ndarray:
+    cells, values = text(table[column]).to_pandas(), numbers(table[column])
+    blank = cells.isna() | cells.str.lower().isin(["nan", "na", "n/a", "null"])
+    if len(wrong := cells[~blank & ~((values >= low) & (values <= high))]):
+        hint = "; are lon and lat swapped?" if column == "lat" else ""
+        raise InputError(
+            f"{_name(source)}: {column} is {wrong.iloc[0]!r}, not a number from {low} to {high:.0f}{hint}"
+        )
+    return values
+
+
+def _once(rows: pd.DataFrame, key: list[str], source: Any) -> pd.DataFrame:
+    rows = rows.drop_duplicates().sort_values(key, ignore_index=True)
+    if len(doubled := rows[rows.duplicated(key)]):
+        what = " -> ".join(doubled.iloc[0][key])
+        raise InputError(f"{_name(source)}: {what} is listed twice with different values; keep one")
+    return rows

@@ -1,0 +1,1 @@
+"""Toll networks and their traffic, with the faults of real gantries."""
