@@ -1,0 +1,127 @@
+"""Time `gain` on Spark against one pass that reads the trips and counts their aspects.
+
+    python benchmarks/clustering_scale.py make LAKE --trips 3000000
+    python benchmarks/clustering_scale.py time LAKE
+
+The trips are simulated: about 2,000 features, and 200 corridors that trips join and leave at
+various points, losing a read now and then.
+"""
+
+import argparse
+import json
+import time
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+from sklearn.metrics import adjusted_mutual_info_score
+
+from trajlake.core.schemas import Table
+from trajlake.core.schemas.tolls import TRIPS
+from trajlake.core.times import SECOND, TIMESTAMP
+from trajlake.lake.lake import Lake
+from trajlake.lake.run import open_run
+from trajlake.pipelines.cluster import cluster
+from trajlake.pipelines.settings import Settings, load_settings
+
+NODES, CORRIDORS, CORRIDOR_NODES, DAYS, BATCH = 880, 200, 18, 7, 100_000
+FIRST_DAY = 19_877
+NAMES = pa.array([f"G{node:05}" for node in range(NODES)])
+MADE = pa.schema([TRIPS.schema.field(at) for at in range(7)])
+
+
+def corridors():
+    """Each corridor winds through nearby nodes, so that neighbours share many of them."""
+    rng = np.random.default_rng(0)
+    steps = rng.integers(1, 4, (CORRIDORS, CORRIDOR_NODES)).cumsum(axis=1)
+    return (rng.integers(0, NODES, (CORRIDORS, 1)) + steps) % NODES
+
+
+def batch_of_trips(number):
+    rng = np.random.default_rng(number)
+    corridor, stop = rng.integers(0, CORRIDORS, BATCH), np.arange(CORRIDOR_NODES)
+    join, leave = rng.geometric(0.6, (2, BATCH, 1)) - 1
+    seen = (
+        (stop >= join) & (stop < CORRIDOR_NODES - leave) & (rng.random((BATCH, len(stop))) > 0.03)
+    )
+    seen[:, CORRIDOR_NODES // 2] = True
+    offsets = np.concatenate([[0], seen.sum(axis=1).cumsum()]).astype(np.int32)
+    day = np.full(BATCH, FIRST_DAY + number % DAYS)
+    start = day * 86_400 + rng.integers(0, 86_400, BATCH)
+    seconds = start[:, None] + (stop - join) * rng.integers(200, 500, (BATCH, 1))
+    columns = {
+        "trip_id": pa.array(number * BATCH + np.arange(BATCH)).cast(pa.string()),
+        "started_at": pa.array(start * SECOND, TIMESTAMP),
+        "vehicle_id": pa.array(corridor).cast(pa.string()),  # The truth; never an aspect.
+        "vehicle_type": rng.choice(["1", "2", "11", "16", "21"], BATCH),
+        "day": pa.array(day.astype(np.int32), pa.date32()),
+        "node_ids": pa.ListArray.from_arrays(offsets, NAMES.take(corridors()[corridor][seen])),
+        "times": pa.ListArray.from_arrays(offsets, pa.array(seconds[seen] * SECOND, TIMESTAMP)),
+    }
+    return pa.record_batch(columns, schema=MADE)
+
+
+def make(location, trips):
+    def task(batches):
+        for batch in batches:
+            yield from map(batch_of_trips, batch["id"].to_pylist())
+
+    lon, lat = np.divmod(np.arange(NODES), 30)
+    nodes = pa.table({"node_id": NAMES, "name": NAMES, "lon": 114 + lon / 20, "lat": 30 + lat / 20})
+    with open_run(location, "simulate", Settings()) as run:
+        numbers = run.spark.range(trips // BATCH, numPartitions=2)
+        rows = numbers.mapInArrow(task, from_arrow_schema(MADE))
+        run.replace(Table("trips", MADE, ("day",)), rows)
+        run.replace(Table("nodes", nodes.schema), nodes)
+
+
+def count_aspects(location):
+    """The baseline, all in the JVM. It even leaves out the bands of speed and length."""
+    own = {
+        "origin": F.element_at("node_ids", 1),
+        "destination": F.element_at("node_ids", -1),
+        "hour": F.hour("started_at"),
+        "weekday": F.weekday("started_at"),
+        "type": F.col("vehicle_type"),
+    }
+    features = [F.concat(F.lit(f"{name}~"), value.cast("string")) for name, value in own.items()]
+    listed = F.explode(F.concat("node_ids", F.array(*features)))
+    return len(Lake(location).read("trips").select(listed).groupBy("col").count().collect())
+
+
+def timed(job):
+    started = time.perf_counter()
+    result = job()
+    return round(time.perf_counter() - started, 1), result
+
+
+def measure(location, repeats):
+    settings = load_settings(lake=location, clustering={"clusters": CORRIDORS})
+    for repeat in range(repeats):
+        pass_s, features = timed(lambda: count_aspects(location))
+        gain_s, summary = timed(lambda: cluster(settings))
+        figures = {"run": repeat + 1, "features": features, "pass_s": pass_s, "gain_s": gain_s}
+        figures["ratio"] = round(gain_s / pass_s, 2)
+        print(json.dumps(figures | summary.counts | summary.timings_s), flush=True)
+    lake = Lake(location)
+    trips, clusters = (
+        lake.read(name).where("trip_id LIKE '%77'") for name in ("trips", "clusters")
+    )
+    both = trips.join(clusters, "trip_id").select("vehicle_id", "cluster_id").toPandas()
+    print(
+        "AMI against the corridors:", adjusted_mutual_info_score(both.vehicle_id, both.cluster_id)
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("action", choices=["make", "time"])
+    parser.add_argument("lake")
+    parser.add_argument("--trips", type=int, default=3_000_000)
+    parser.add_argument("--repeats", type=int, default=3)
+    given = parser.parse_args()
+    if given.action == "make":
+        make(given.lake, given.trips)
+    else:
+        measure(given.lake, given.repeats)

@@ -1,0 +1,171 @@
+"""MAT-Tree on Spark. Tasks run the in-memory kernels; the driver sees a sample and the splits."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+from scipy import sparse
+
+from trajlake.clustering import aspects as matrix
+from trajlake.clustering import memory, paper
+from trajlake.clustering.aspects import Aspect, Names
+from trajlake.clustering.routing import Routes, find_leaves
+from trajlake.clustering.sampling import KEY, RANKS, SCRAMBLE, sample_rows
+from trajlake.clustering.settings import ClusterSettings
+from trajlake.clustering.tree import ClusterTree, Node
+from trajlake.core.errors import InputError
+from trajlake.core.packing import pack, unpack
+from trajlake.core.times import TIMESTAMP
+from trajlake.lake.inputs import gathered
+
+_BATCH_TRIPS = 50_000
+_NODES_PER_TASK = 256
+_PACKED = pa.schema({"counts": pa.binary()})
+_SUMS, _CHOICES = (
+    pa.schema(dict.fromkeys(kind._fields, pa.int64())) for kind in (paper.Sums, paper.Choices)
+)
+
+
+def _unchanged(trips: pa.Table) -> pa.Table:
+    return trips
+
+
+@dataclass(frozen=True)
+class TripSource:
+    """A row per trip, with `trip_id`. `derive` makes any batch of rows into a trip table."""
+
+    frame: DataFrame
+    derive: Callable[[pa.Table], pa.Table] = _unchanged
+    names: Names = field(default_factory=dict)
+
+    def map(self, kernel: Callable[[pa.Table], pa.Table], schema: pa.Schema) -> DataFrame:
+        """Call `kernel` on the trip table, batch by batch, in tasks."""
+        derive = self.derive
+
+        def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for rows in gathered(iter(batches), _BATCH_TRIPS):
+                yield from kernel(derive(_in_utc(rows))).cast(schema).to_batches()
+
+        return self.frame.mapInArrow(task, from_arrow_schema(schema))
+
+    def count(self) -> int:
+        if not (trips := self.frame.count()):
+            raise InputError("there are no trips to cluster")
+        return trips
+
+    def sample(self, size: int, seed: int, trips: int) -> pa.Table:
+        """Return the trip table of the first `size` trips in the seeded order, out of `trips`."""
+        frame, rank = self.frame, _rank(self.frame, seed)
+        if trips > size:
+            # The filter spares the sort nearly every row; its slack is six standard deviations.
+            frame = frame.where(rank < RANKS * (size + 6 * math.sqrt(size) + 20) / trips)
+            frame = frame.orderBy(rank, *(key for key in KEY if key in frame.columns)).limit(size)
+        rows = _in_utc(frame.toArrow())
+        return self.derive(rows.take(sample_rows(rows, size, seed)))
+
+
+def fit(source: TripSource, settings: ClusterSettings) -> memory.Clustering:
+    """Grow a tree on all of the source. The result holds only the sampled trips."""
+    trips = source.count()
+    sample = source.sample(settings.sample_trips, settings.seed, trips)
+    if settings.criterion == "gain" or trips == sample.num_rows:
+        return memory.fit(sample, settings, source.names)
+    aspects = memory.learn(sample, settings, source.names)
+    values = source.map(lambda rows: matrix.list_values(rows, aspects), matrix.VALUES)
+    complete = matrix.with_all_values(aspects, values.distinct().toArrow())
+    tree = ClusterTree(settings, complete, _grow_by_levels(source, complete, settings, trips))
+    return memory.routed(tree, sample)
+
+
+def assign(tree: ClusterTree, source: TripSource) -> DataFrame:
+    """Return each trip's key and day, `cluster_id` and `unseen_values`, in one pass."""
+    columns = {"trip_id": pa.string(), "started_at": TIMESTAMP, "day": pa.date32()}
+    columns = {name: kind for name, kind in columns.items() if name in source.frame.columns}
+    schema = pa.schema(columns | {"cluster_id": pa.string(), "unseen_values": pa.int32()})
+    bare = replace(tree, nodes=[replace(node, rule=None) for node in tree.nodes])
+    derive = source.derive
+
+    def label(rows: pa.Table) -> pa.Table:
+        found = memory.assign(bare, derive(rows))
+        return pa.table({c: (rows if c in columns else found)[c] for c in schema.names})
+
+    return TripSource(source.frame).map(label, schema)
+
+
+@contextmanager
+def kept(frame: DataFrame) -> Iterator[DataFrame]:
+    """Keep a frame's rows while several passes read them."""
+    try:
+        yield frame.persist()
+    finally:
+        frame.unpersist()
+
+
+def _rank(frame: DataFrame, seed: int) -> Column:
+    """`sampling.ranks` as a Spark expression, so that unsampled rows never leave the JVM."""
+    parts = [F.lit(seed), F.col("trip_id")]
+    if "started_at" in frame.columns:
+        parts.append(F.coalesce(F.unix_micros("started_at"), F.lit(0)))
+    key = F.concat_ws(":", *(part.cast("string") for part in parts))
+    return F.crc32(key.cast("binary")) * SCRAMBLE % RANKS
+
+
+def _in_utc(rows: pa.Table) -> pa.Table:
+    """Spark labels times with its session's zone."""
+    fields = (f.with_type(TIMESTAMP) if pa.types.is_timestamp(f.type) else f for f in rows.schema)
+    return rows.cast(pa.schema(fields))
+
+
+def _grow_by_levels(
+    source: TripSource, aspects: Sequence[Aspect], settings: ClusterSettings, trips: int
+) -> list[Node]:
+    width = int(matrix.first_features(aspects)[-1]) + 1
+    encoded = source.map(lambda rows: _packed(matrix.count_features(rows, aspects)), _PACKED)
+    with kept(encoded) as counts:
+        return paper.grow_levels(
+            trips,
+            settings,
+            lambda nodes, level: _choose(counts, width, Routes.of(nodes), level, settings),
+        )
+
+
+def _choose(
+    packed: DataFrame, width: int, routes: Routes, level: paper.Level, settings: ClusterSettings
+) -> paper.Choices:
+    """One pass: sum in each task, add the sums up by node, and choose where they meet."""
+
+    def add_up(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for buffer in (buffer for batch in batches for buffer in batch["counts"]):
+            counts = _unpacked(buffer, width)
+            sums = paper.level_sums(counts, find_leaves(routes, counts), level, settings)
+            yield pa.record_batch(list(sums), schema=_SUMS)
+
+    def pick(rows: pa.Table) -> pa.Table:
+        sums = paper.Sums(*(rows[name].to_numpy() for name in _SUMS.names))
+        return pa.table(list(paper.choose_splits(sums, level, settings)), schema=_CHOICES)
+
+    shares = packed.mapInArrow(add_up, from_arrow_schema(_SUMS))
+    sums = shares.groupBy(*_SUMS.names[:-1]).agg(F.sum("total").alias("total"))
+    bucket = F.abs(F.hash("node") % math.ceil(len(level.nodes) / _NODES_PER_TASK))
+    by_bucket = sums.withColumn("bucket", bucket).groupBy("bucket")
+    chosen = by_bucket.applyInArrow(pick, from_arrow_schema(_CHOICES)).toArrow()
+    return paper.Choices(*(column.to_numpy() for column in chosen.columns))
+
+
+def _packed(counts: sparse.csr_array) -> pa.Table:
+    entries = {"feature": counts.indices, "times": counts.data}
+    starts = counts.indptr.astype(np.int32)
+    rows = pa.table({name: pa.ListArray.from_arrays(starts, v) for name, v in entries.items()})
+    return pa.table([[pack(rows)]], schema=_PACKED)
+
+
+def _unpacked(buffer: pa.BinaryScalar, width: int) -> sparse.csr_array:
+    rows = unpack([buffer])
+    (features, starts), (times, _) = map(matrix.flatten, rows.columns)
+    return sparse.csr_array((times.to_numpy(), features.to_numpy(), starts), (len(rows), width))

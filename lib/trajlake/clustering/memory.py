@@ -1,0 +1,176 @@
+"""MAT-Tree in one process, from pandas or Arrow, with no JVM."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from trajlake.clustering.aspects import (
+    Aspect,
+    Names,
+    count_features,
+    learn_aspects,
+    list_features,
+    list_values,
+    with_all_values,
+)
+from trajlake.clustering.paper import grow_in_memory
+from trajlake.clustering.points import (
+    gather_trips,
+    name_columns,
+    point_layout,
+    prepare_points,
+    value_names,
+)
+from trajlake.clustering.sampling import key_of, sample_rows
+from trajlake.clustering.settings import ClusterSettings
+from trajlake.clustering.tree import ClusterTree
+from trajlake.core.errors import InputError
+from trajlake.core.reading import read_table
+from trajlake.core.settings import ReadSettings
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """A fitted tree and its trips. Rules and profiles are worked out when first asked for."""
+
+    trips: pa.Table
+    leaves: np.ndarray
+    _grown: ClusterTree
+    _sample: np.ndarray
+
+    @cached_property
+    def clusters(self) -> "pd.DataFrame":
+        """One row per trip: `trip_id`, `cluster_id`."""
+        return _labelled(self.trips, self._grown, self.leaves).to_pandas()
+
+    @cached_property
+    def tree(self) -> ClusterTree:
+        """The tree with its rules, to save, cut and assign new trips with."""
+        from trajlake.clustering.rules import describe
+
+        return describe(self._grown, self._counts, self.leaves[self._sample])
+
+    @cached_property
+    def rules(self) -> "pd.DataFrame":
+        """One row per tree node, as in the lake's `cluster_tree`."""
+        return tree_rules(self.tree)
+
+    @cached_property
+    def profiles(self) -> "pd.DataFrame":
+        """Each cluster's aspect frequencies, as in the lake's `cluster_profiles`."""
+        return self.profile_table.to_pandas()
+
+    @cached_property
+    def profile_table(self) -> pa.Table:
+        from trajlake.clustering.tables import profile_table
+
+        return profile_table(self._grown, self._counts, self.leaves[self._sample])
+
+    @cached_property
+    def _counts(self) -> sparse.csr_array:
+        return count_features(self.trips.take(self._sample), self._grown.aspects)
+
+
+def cluster_points(
+    points: Any,
+    settings: ClusterSettings | None = None,
+    reading: ReadSettings | None = None,
+    **options: Any,
+) -> Clustering:
+    """Cluster the trips in a frame or file of points. `options` are settings, such as `id`."""
+    settings = with_options(settings, options)
+    return fit(read_trips(points, settings, reading), settings)
+
+
+def assign_points(
+    tree: ClusterTree, points: Any, reading: ReadSettings | None = None
+) -> "pd.DataFrame":
+    """Return the cluster of each trip in `points`, by a tree fitted earlier."""
+    return assign(tree, read_trips(points, tree.settings, reading)).to_pandas()
+
+
+def tree_rules(tree: ClusterTree) -> "pd.DataFrame":
+    """Return one row per node of a fitted, loaded or cut tree, with its rule in words."""
+    from trajlake.clustering.tables import tree_table
+
+    return tree_table(tree).to_pandas().astype({"parent": "Int32"})
+
+
+def with_options(settings: ClusterSettings | None, options: dict[str, Any]) -> ClusterSettings:
+    given = settings.model_dump(exclude_unset=True) if settings else {}
+    return ClusterSettings.parse(given | options)
+
+
+def read_trips(points: Any, settings: ClusterSettings, reading: ReadSettings | None) -> pa.Table:
+    """Return the trip table of a frame or file of points."""
+    reading = reading or ReadSettings()
+    layout = point_layout(settings)
+    source = str(points) if isinstance(points, str) or hasattr(points, "__fspath__") else "points"
+    if hasattr(points, "iloc"):  # Converting a frame's other columns is slow, and can fail.
+        found = layout.match(list(map(str, points.columns)), reading.columns, source)
+        points = pa.Table.from_pandas(points.iloc[:, list(found.values())], None, False, 1)
+    table = prepare_points(read_table(points, layout, reading), settings, reading, source)
+    named = name_columns(settings.aspects, table.column_names)
+    return gather_trips(table, [*settings.aspects, *named])
+
+
+def fit(trips: pa.Table, settings: ClusterSettings, names: Names | None = None) -> Clustering:
+    """Grow a tree on a trip table: `trip_id`, and a plain or list column for each aspect."""
+    if not trips.num_rows:
+        raise InputError("there are no trips to cluster")
+    rows = sample_rows(trips, settings.sample_trips, settings.seed)
+    sample = trips.take(rows)
+    aspects = learn(sample, settings, names)
+    if settings.criterion == "gain":
+        from trajlake.clustering.gain import grow_gain
+
+        nodes = grow_gain(count_features(sample, aspects), aspects, settings)
+        tree = ClusterTree(settings, aspects, nodes)
+        leaves, _ = route(tree, trips)
+        sizes = np.bincount(leaves, minlength=len(nodes))
+        return Clustering(trips, leaves, tree.with_leaf_trips(sizes), rows)
+    if len(rows) < trips.num_rows:
+        aspects = with_all_values(aspects, list_values(trips, aspects))
+    nodes, leaves = grow_in_memory(count_features(trips, aspects), settings)
+    return Clustering(trips, leaves, ClusterTree(settings, aspects, nodes), rows)
+
+
+def learn(sample: pa.Table, settings: ClusterSettings, names: Names | None) -> tuple[Aspect, ...]:
+    return learn_aspects(
+        sample, settings, {**value_names(sample, settings.aspects), **(names or {})}
+    )
+
+
+def route(tree: ClusterTree, trips: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+    """Return each trip's leaf, and how many of its values the tree has never seen."""
+    from trajlake.clustering.routing import Routes, find_leaves
+
+    features = list_features(trips, tree.aspects)
+    last = np.zeros(features.shape[1], np.int32)
+    last[-1] = 1
+    return find_leaves(Routes.of(tree.nodes), features), features @ last
+
+
+def routed(tree: ClusterTree, sample: pa.Table) -> Clustering:
+    """Return a sample's trips under a tree that was grown elsewhere."""
+    return Clustering(sample, route(tree, sample)[0], tree, np.arange(sample.num_rows))
+
+
+def assign(tree: ClusterTree, trips: pa.Table) -> pa.Table:
+    """Return the key, `cluster_id` and `unseen_values` of each trip in a trip table."""
+    leaves, unseen = route(tree, trips)
+    return _labelled(trips, tree, leaves).append_column(
+        "unseen_values", pa.array(unseen, pa.int32())
+    )
+
+
+def _labelled(trips: pa.Table, tree: ClusterTree, leaves: np.ndarray) -> pa.Table:
+    ids = pa.array(tree.cluster_ids, pa.string()).take(leaves)
+    return trips.select(key_of(trips)).append_column("cluster_id", ids)

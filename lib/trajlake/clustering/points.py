@@ -1,0 +1,131 @@
+"""Aspects of any table of points: each column is one, and `cell` is a grid cell."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trajlake.clustering.aspects import WEEKDAYS, as_text, flatten
+from trajlake.clustering.settings import ClusterSettings
+from trajlake.core.errors import InputError
+from trajlake.core.layouts import Layout
+from trajlake.core.settings import ReadSettings
+from trajlake.core.times import parse_times
+from trajlake.core.values import Column, encode, numbers, whole
+
+_METRES_PER_DEGREE = 111_195.0
+_ALIASES = {"lon": ("longitude", "lng"), "lat": ("latitude",), "time": ("timestamp",)}
+# Aspects that need no column of their own, and the columns that they are made from.
+_DERIVED = {"cell": ("lon", "lat"), "hour": ("time",), "weekday": ("time",)}
+
+
+def point_layout(settings: ClusterSettings, joined: Sequence[str] = ()) -> Layout:
+    """Return the columns that a table of points needs for these aspects."""
+    if not settings.aspects:
+        raise InputError("name the columns to cluster on, as in --aspects weather,day,cell")
+    key = settings.id or "trip_id"
+    if clash := {key, "trip_id"} & set(settings.aspects):
+        raise InputError(f"{clash.pop()} names the trips, so it cannot be an aspect as well")
+    own = [name for name in settings.aspects if name not in joined]
+    place = ("lon", "lat", "time")[: 3 if "weather" in joined else 2] if joined else ()
+    required = dict.fromkeys([key, *(name for name in own if name not in _DERIVED), *place])
+    sources = (column for name in own if name in _DERIVED for column in (name, *_DERIVED[name]))
+    optional = dict.fromkeys([*sources, *(f"{name}_name" for name in own)])
+    others = tuple(name for name in optional if name not in required)
+    return Layout("points", tuple(required), others, aliases=_ALIASES)
+
+
+def prepare_points(
+    points: pa.Table, settings: ClusterSettings, reading: ReadSettings, source: str
+) -> pa.Table:
+    """Name the id `trip_id` and add the derived aspects. `points` follows `point_layout`."""
+    key = settings.id or "trip_id"
+    columns = {name: points[name] for name in points.column_names if name != key}
+    which, ids = encode(points[key])
+    if ids.null_count and len(points):
+        raise InputError(f"{source}: a point has no {key}; fill it in or remove the row")
+    columns["trip_id"] = ids.take(which)
+    for name in _DERIVED.keys() & set(settings.aspects):
+        if columns[name].null_count == len(points):
+            columns[name] = _derive(name, columns, settings, reading, source)
+    return pa.table(columns)
+
+
+def _derive(
+    name: str,
+    columns: dict[str, Column],
+    settings: ClusterSettings,
+    reading: ReadSettings,
+    source: str,
+) -> pa.Array:
+    needs = _DERIVED[name]
+    if any(0 < columns[need].null_count == len(columns[need]) for need in needs):
+        raise InputError(
+            f"{source}: the aspect '{name}' needs a column {name}, or readable "
+            f"{' and '.join(needs)}; add them, or map other names under [columns] in the settings"
+        )
+    if name == "cell":
+        return grid_cells(*coordinates(columns["lon"], columns["lat"], source), settings.cell_m)
+    return clock_aspects(parse_times(columns["time"], reading, source), reading.timezone)[name]
+
+
+def coordinates(lon: Column, lat: Column, source: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return degrees as floats, NaN where missing, and refuse what cannot be degrees."""
+    east, north = numbers(lon), numbers(lat)
+    if (outside := (np.abs(east) > 180) | (np.abs(north) > 90)).any():
+        at = outside.argmax()
+        raise InputError(
+            f"{source}: lon {east[at]:g}, lat {north[at]:g} is not a place on Earth; "
+            "give WGS 84 degrees, and check that the two are not swapped"
+        )
+    return east, north
+
+
+def grid_cells(lon: np.ndarray, lat: np.ndarray, cell_m: float) -> pa.Array:
+    """Return each place's cell, about `cell_m` a side anywhere on Earth, named by its centre."""
+    step = cell_m / _METRES_PER_DEGREE
+    north = np.clip((np.floor(lat / step) + 0.5) * step, -90, 90)
+    across = np.minimum(step / np.cos(np.radians(north)), 180)
+    east = (np.floor(lon / across) + 0.5) * across
+    centres, which = np.unique(north + 1j * east, return_inverse=True)
+    digits = max(0, 1 - int(np.floor(np.log10(step))))
+    labels = [
+        None if np.isnan(at) else f"{abs(at.real):.{digits}f}{'NS'[at.real < 0]} "
+        f"{abs(at.imag):.{digits}f}{'EW'[at.imag < 0]}"
+        for at in centres.tolist()
+    ]  # fmt: skip
+    return pa.DictionaryArray.from_arrays(which.astype(np.int32), pa.array(labels, pa.string()))
+
+
+def clock_aspects(times: Column, timezone: str) -> dict[str, pa.Array]:
+    local = pc.local_timestamp(whole(times).cast(pa.timestamp("us", timezone)))
+    days = pa.DictionaryArray.from_arrays(pc.day_of_week(local), pa.array(WEEKDAYS))
+    return {"hour": pc.hour(local), "weekday": days}
+
+
+def gather_trips(points: pa.Table, columns: Sequence[str]) -> pa.Table:
+    """Return one row per trip, in order of first appearance, with these columns as lists."""
+    which, ids = encode(points["trip_id"])
+    order = np.argsort(which, kind="stable")
+    offsets = np.concatenate([[0], np.cumsum(np.bincount(which))]).astype(np.int32)
+    lists = {c: pa.ListArray.from_arrays(offsets, whole(points[c]).take(order)) for c in columns}
+    return pa.table({"trip_id": ids[: len(offsets) - 1], **lists})
+
+
+def name_columns(aspects: Sequence[str], columns: Sequence[str]) -> list[str]:
+    """A column such as `poi_name` gives readable names to the values of the aspect `poi`."""
+    return [name for aspect in aspects if (name := f"{aspect}_name") in columns]
+
+
+def value_names(trips: pa.Table, aspects: Sequence[str]) -> dict[str, dict[str, str]]:
+    names = {}
+    for column in name_columns(aspects, trips.column_names):
+        aspect, labels = column.removesuffix("_name"), flatten(trips[column])[0]
+        if labels.null_count < len(labels):
+            pairs = pa.table({"value": as_text(flatten(trips[aspect])[0]), "name": as_text(labels)})
+            first = (
+                pairs.filter(pc.field("name") != "").group_by("value").aggregate([("name", "min")])
+            )
+            names[aspect] = dict(zip(*first.to_pydict().values(), strict=True))
+    return names

@@ -1,0 +1,196 @@
+"""The three kinds of trips that can be clustered, each as a `TripSource`."""
+
+import datetime as dt
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from trajlake.clustering import journeys
+from trajlake.clustering.distributed import TripSource, kept
+from trajlake.clustering.places import add_places, read_places
+from trajlake.clustering.points import coordinates, name_columns, point_layout, prepare_points
+from trajlake.clustering.settings import ClusterSettings
+from trajlake.core.errors import InputError
+from trajlake.core.reading import Rows
+from trajlake.core.schemas.tolls import TRIPS
+from trajlake.core.settings import ReadSettings
+from trajlake.core.times import TIMESTAMP, parse_times
+from trajlake.core.values import text
+from trajlake.lake.inputs import Source, find_sources, scan
+from trajlake.lake.lake import Lake
+from trajlake.lake.store import quoted
+
+Places = dict[str, pa.Table]
+
+_NODES = pa.schema(
+    {"node_id": pa.string(), "name": pa.string(), "lon": pa.float64(), "lat": pa.float64()}
+)
+# Where and when each point was, for the joins. No aspect is likely to be called so.
+_WHERE = pa.schema({"_lon": pa.float64(), "_lat": pa.float64(), "_time": TIMESTAMP})
+
+
+class Opened(NamedTuple):
+    """The trips, and the settings with their default aspects filled in."""
+
+    source: TripSource
+    settings: ClusterSettings
+
+
+def check_inputs(settings: ClusterSettings, reading: ReadSettings) -> None:
+    """Raise for a missing file or column before Spark starts."""
+    places = read_places(settings, reading)
+    if settings.points:
+        find_sources(settings.points, point_layout(settings, list(places)), reading)
+
+
+@contextmanager
+def open_trips(lake: Lake, settings: ClusterSettings, reading: ReadSettings) -> Iterator[Opened]:
+    """Open what the settings name. Trips that take a shuffle to gather are kept meanwhile."""
+    if not settings.points and settings.source == "trips":
+        if not lake.has(TRIPS):
+            raise InputError(
+                f"the lake {lake.store.location} has no toll trips; run `trajlake ingest` first, "
+                "or cluster other trips with --points or --source routes"
+            )
+        yield toll_trips(lake, settings, reading)
+        return
+    source, settings = (_point_trips if settings.points else _route_trips)(lake, settings, reading)
+    with kept(source.frame):
+        yield Opened(source, settings)
+
+
+def toll_trips(
+    lake: Lake,
+    settings: ClusterSettings,
+    reading: ReadSettings,
+    days: Sequence[dt.date] | None = None,
+) -> Opened:
+    """Zones and places are joined to the nodes, so the trips themselves need no shuffle."""
+    places = read_places(settings, reading)
+    nodes = _nodes(lake, {a: table for a, table in places.items() if a != "weather"}, settings)
+    located = nodes["lon"].null_count < len(nodes)
+    settings = journeys.journey_settings(settings, list(places), located)
+    trips = lake.read(TRIPS)
+    if days is not None:
+        trips = trips.where(F.col("day").isin(list(days)))
+    timed = {"speed_kmh", "duration_min"} & set(settings.aspects)
+    ended = [F.array_max("times").alias("ended_at")] if timed else []
+    trips = trips.select("trip_id", "started_at", "day", "vehicle_type", "node_ids", *ended)
+    if "weather" in places:
+        trips = _with_starting_weather(trips, lake.store.frame(nodes), places, settings)
+    derive = partial(
+        journeys.toll_aspects, nodes=nodes, settings=settings, timezone=reading.timezone
+    )
+    return Opened(TripSource(trips, derive, journeys.node_names(nodes)), settings)
+
+
+def _nodes(lake: Lake, places: Places, settings: ClusterSettings) -> pa.Table:
+    nodes = lake.read("nodes") if lake.has("nodes") else lake.store.frame(_NODES.empty_table())
+    return add_places(nodes.select(_NODES.names), places, settings).toArrow()
+
+
+def _with_starting_weather(
+    trips: DataFrame, nodes: DataFrame, places: Places, settings: ClusterSettings
+) -> DataFrame:
+    origins = F.broadcast(nodes.select(F.col("node_id").alias("origin"), "lon", "lat"))
+    starts = trips.withColumns({"origin": F.get("node_ids", 0), "time": F.col("started_at")})
+    located = starts.join(origins, "origin", "left")
+    return add_places(located, {"weather": places["weather"]}, settings).select(
+        *trips.columns, "weather"
+    )
+
+
+def _route_trips(lake: Lake, settings: ClusterSettings, reading: ReadSettings) -> Opened:
+    name = _routes_name(lake, settings.routes_name)
+    routes, fixes = (
+        lake.read(table).where(F.col("name") == name) for table in ("routes", "matched_points")
+    )
+    places = read_places(settings, reading)
+    own = [column for column in fixes.columns if column not in ("trip_id", "lon", "lat", *places)]
+    settings = journeys.journey_settings(settings, list(places), located=True, others=own)
+    asked = [column for column in own if column in settings.aspects and column != "vehicle_type"]
+    vehicle = F.min("vehicle_type") if "vehicle_type" in own else F.lit(None).cast("string")
+    matched = fixes.drop(*places).where(F.col("edge_id").isNotNull())
+    on_road = matched.withColumns({"lon": F.col("matched_lon"), "lat": F.col("matched_lat")})
+    lists = ["lon", "lat", *asked, *places]
+    paths = (
+        add_places(on_road, places, settings)
+        .groupBy("trip_id")
+        .agg(
+            F.min("time").alias("started_at"),
+            F.max("time").alias("ended_at"),
+            vehicle.alias("vehicle_type"),
+            F.sort_array(_listed(["seq", *(c for c in lists if c != "seq")])).alias("_points"),
+        )
+    )
+    edges = routes.groupBy("trip_id").agg(F.collect_list("edge_id").alias("edge"))
+    trips = _unzipped(paths.join(edges, "trip_id"), lists)
+    derive = partial(journeys.route_aspects, settings=settings, timezone=reading.timezone)
+    return Opened(TripSource(trips, derive), settings.model_copy(update={"routes_name": name}))
+
+
+def _routes_name(lake: Lake, asked: str | None) -> str:
+    found = lake.read("routes").select("name").distinct().collect() if lake.has("routes") else []
+    names = sorted(row.name for row in found)
+    if not names:
+        raise InputError(f"the lake {lake.store.location} has no routes; run `trajlake match`")
+    if asked in names or (asked is None and len(names) == 1):
+        return asked or names[0]
+    raise InputError(f"the lake has routes named {', '.join(names)}; choose with --routes-name")
+
+
+def _point_trips(lake: Lake, settings: ClusterSettings, reading: ReadSettings) -> Opened:
+    assert settings.points
+    places = read_places(settings, reading)
+    layout = point_layout(settings, list(places))
+    own = [aspect for aspect in settings.aspects if aspect not in places]
+    texts = [*own, *name_columns(own, layout.columns)]
+    # Spark folds the case of names, so the user's columns travel under their positions.
+    slots = {f"_{at}": name for at, name in enumerate(texts)}
+    schema = pa.schema([*((c, pa.string()) for c in ("trip_id", *slots)), *_WHERE])
+
+    def kernel(source: Source, rows: Rows) -> Iterator[pa.RecordBatch]:
+        path = source.file.path
+        if rows.malformed:
+            raise InputError(
+                f"{path}: a line does not have the header's fields; "
+                "quote values that contain the delimiter, or supply the whole file"
+            )
+        points = prepare_points(rows.table, settings, reading, path)
+        columns = [text(points[name]) for name in ("trip_id", *texts)]
+        where = _where_and_when(rows.table, places, reading, path)
+        yield from pa.table([*columns, *where], schema=schema).to_batches()
+
+    sources = find_sources(settings.points, layout, reading, lake.spark)
+    points = scan(lake.spark, sources, reading, kernel, schema)
+    points = points.withColumnsRenamed({name: name[1:] for name in _WHERE.names})
+    lists = [*slots, *places]
+    gathered = add_places(points, places, settings).groupBy("trip_id")
+    trips = _unzipped(gathered.agg(_listed(lists).alias("_points")), lists)
+    return Opened(TripSource(trips, lambda rows: rows.rename_columns(slots)), settings)
+
+
+def _where_and_when(
+    points: pa.Table, places: Places, reading: ReadSettings, path: str
+) -> list[pa.Array]:
+    columns = [pa.nulls(len(points), field.type) for field in _WHERE]
+    if places:
+        degrees = coordinates(points["lon"], points["lat"], path)
+        columns[:2] = (pa.array(values, from_pandas=True) for values in degrees)
+    if "weather" in places:
+        columns[2] = parse_times(points["time"], reading, path)
+    return columns
+
+
+def _listed(columns: Sequence[str]) -> Column:
+    """Collect whole points: a list of a bare column would drop its missing values."""
+    return F.collect_list(F.struct(*map(quoted, columns)))
+
+
+def _unzipped(trips: DataFrame, columns: Sequence[str]) -> DataFrame:
+    return trips.withColumns({name: F.col("_points")[name] for name in columns}).drop("_points")
