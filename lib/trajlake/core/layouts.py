@@ -1,10 +1,13 @@
 """What columns an input must have, and how a file's header is matched to them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import pyarrow as pa
+
 from trajlake.core.errors import InputError
+from trajlake.core.files import InputFile
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Layout:
     passthrough: bool = False
     # The columns of a format that has no header line.
     fixed_header: tuple[str, ...] = ()
+    # Formats that only this input has, by suffix. Each reads a whole file.
+    readers: Mapping[str, Callable[[InputFile], pa.Table]] = field(default_factory=dict)
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -32,6 +32,8 @@ class Rows(NamedTuple):
 
     table: pa.Table
     malformed: list[str]
+    # Row `i` has the place `start + i` in the file's order. Places need not be consecutive.
+    start: int = 0
 
 
 def count_parts(file: InputFile, settings: ReadSettings) -> int:
@@ -46,7 +48,7 @@ def check_header(file: InputFile, layout: Layout, settings: ReadSettings) -> Non
     with _naming(file, settings):
         if file.suffix == ".parquet":
             layout.match(pq.read_schema(file.open()).names, settings.columns, file.path)
-        elif file.size:
+        elif file.size and file.suffix not in layout.readers:
             delimited.find_header(_open_text(file, settings), layout, settings.columns, file.path)
 
 
@@ -56,7 +58,10 @@ def read_rows(
     """Yield one part of a file, in pieces of bounded size."""
     read = _parquet_rows if file.suffix == ".parquet" else _text_rows
     with _naming(file, settings):
-        if file.size:
+        if file.suffix in layout.readers:
+            if part == 0:
+                yield conform(layout.readers[file.suffix](file), layout, settings, file.path)
+        elif file.size:
             yield from read(file, layout, settings, part, parts)
 
 
@@ -110,9 +115,12 @@ def _parquet_rows(
     parquet = pq.ParquetFile(file.open())
     names = parquet.schema_arrow.names
     wanted = [names[at] for at in layout.match(names, settings.columns, file.path).values()]
-    if groups := list(range(part, parquet.num_row_groups, parts)):
-        for batch in parquet.iter_batches(_PARQUET_BATCH_ROWS, groups, wanted, use_threads=False):
-            yield conform(pa.table(batch), layout, settings, file.path)
+    sizes = [parquet.metadata.row_group(at).num_rows for at in range(parquet.num_row_groups)]
+    first, stop = (len(sizes) * edge // parts for edge in (part, part + 1))
+    start, groups = sum(sizes[:first]), range(first, stop)
+    for batch in parquet.iter_batches(_PARQUET_BATCH_ROWS, groups, wanted, use_threads=False):
+        yield conform(pa.table(batch), layout, settings, file.path)._replace(start=start)
+        start += batch.num_rows
 
 
 def _text_rows(
@@ -127,7 +135,8 @@ def _text_rows(
         position = start - 1 + len(delimited.rest_of_line(stream, file.path))
     for block in delimited.blocks(stream, stop - position if parts > 1 else math.inf, file.path):
         table, malformed = delimited.parse(block, header)
-        yield Rows(_complete(_without_filler(table, header), layout), malformed)
+        yield Rows(_complete(_without_filler(table, header), layout), malformed, position)
+        position += len(block)
 
 
 def _open_text(file: InputFile, settings: ReadSettings) -> BinaryIO:

@@ -6,6 +6,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+from pyspark import TaskContext
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -117,8 +118,12 @@ def _scan_frame(frame: DataFrame, source: Source, work: Work) -> DataFrame:
     source.layout.match(frame.columns, work.settings.columns, source.file.path)
 
     def read(batches: Batches) -> Pieces:
+        context = TaskContext.get()
+        start = context.partitionId() << 33 if context else 0
         for table in gathered(batches, _FRAME_ROWS):
-            yield source, reading.conform(table, source.layout, work.settings, source.file.path)
+            rows = reading.conform(table, source.layout, work.settings, source.file.path)
+            yield source, rows._replace(start=start)
+            start += table.num_rows
 
     return work.over(frame, read)
 
