@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from trajlake.core.arrays import offsets_of
 from trajlake.core.geodesy import distance_m
 from trajlake.roads import graph as g
-from trajlake.roads.edges import Edges, place_hashes, spans, starts_of
+from trajlake.roads.edges import Edges, place_hashes, spans
 from trajlake.roads.index import build_index
 from trajlake.roads.jit import kernel
 from trajlake.roads.restrictions import TurnRules, turn_rules
@@ -66,7 +67,7 @@ def _shape_hashes(
 
 def _vertices(edges: Edges, line_edges: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     counts = np.diff(edges.starts)[line_edges]
-    rows, starts = spans(edges.starts[line_edges], counts), starts_of(counts)
+    rows, starts = spans(edges.starts[line_edges], counts), offsets_of(counts)
     lon, lat = edges.lon[rows], edges.lat[rows]
     across_antimeridian = np.ptp(lon % 360) < np.ptp(lon) - 1
     vertices = np.empty(len(rows), g.VERTEX)
@@ -103,10 +104,10 @@ def _turns(arcs: np.ndarray, start_nodes: np.ndarray, copy_arcs: np.ndarray) -> 
     public[copy_arcs] = public[copy_arcs ^ 1] = False
     leaving = np.flatnonzero(public).astype(np.int32)
     leaving = leaving[np.argsort(start_nodes[leaving], kind="stable")]
-    node_starts = starts_of(np.bincount(start_nodes[leaving]))
+    node_starts = offsets_of(np.bincount(start_nodes[leaving]))
     end_nodes = start_nodes.reshape(-1, 2)[:, ::-1].ravel()
     counts = np.diff(node_starts)[end_nodes]
-    turn_starts = starts_of(counts)
+    turn_starts = offsets_of(counts)
     arcs["first_turn"], arcs["end_turn"] = turn_starts[:-1], turn_starts[1:]
     turns = np.zeros(turn_starts[-1], g.TURN)
     turns["arc"] = leaving[spans(node_starts[end_nodes], counts)]

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from trajlake.core.arrays import offsets_of
+
 
 @dataclass(frozen=True)
 class Restriction:
@@ -31,14 +33,9 @@ class Edges:
         return numbers[: len(self.table)], numbers[len(self.table) :]
 
 
-def starts_of(counts: np.ndarray) -> np.ndarray:
-    """Return where each of a row of runs starts, and where the last one ends."""
-    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
-
-
 def spans(first: np.ndarray, counts: np.ndarray, step: np.ndarray | int = 1) -> np.ndarray:
     """Return the ranges that begin at `first` and have `counts` members, end to end."""
-    within = np.arange(counts.sum()) - np.repeat(starts_of(counts)[:-1], counts)
+    within = np.arange(counts.sum()) - np.repeat(offsets_of(counts)[:-1], counts)
     return np.repeat(first, counts) + within * np.repeat(
         np.broadcast_to(step, counts.shape), counts
     )

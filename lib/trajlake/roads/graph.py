@@ -51,7 +51,8 @@ class Graph(NamedTuple):
 @inner
 def metres_per_degree(lat: float) -> tuple[float, float]:
     """Return the length of a degree east and of a degree north, on the WGS 84 ellipsoid."""
-    cosine = np.cos(np.radians(lat))
+    x = np.radians(lat) ** 2  # the cosine's series is several times faster than the library's
+    cosine = 1 - x / 2 * (1 - x / 12 * (1 - x / 30 * (1 - x / 56 * (1 - x / 90 * (1 - x / 132)))))
     sine_squared = 1 - cosine * cosine
     return cosine * (111_319.49 + 373.6 * sine_squared), 110_574.27 + 1_115.0 * sine_squared
 

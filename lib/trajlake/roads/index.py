@@ -8,8 +8,8 @@ import numpy as np
 from trajlake.roads.graph import GRID, Graph, metres_per_degree, project, unwrapped
 from trajlake.roads.jit import inner, kernel
 
-HIT = np.dtype([("line", "i4"), ("along_m", "f4"), ("squared_m", "f4")], align=True)
-MAX_HITS = 4096
+HIT = np.dtype([("line", "i4"), ("along_m", "f4"), ("distance_m", "f4")], align=True)
+MAX_HITS = 1 << 16
 _CELL_DEGREES = 0.001
 
 
@@ -73,37 +73,51 @@ def _fill_buckets(
 
 
 @inner
-def _keep_hit(hits: np.ndarray, count: int, line: int, along_m: float, squared_m: float) -> int:
-    """Note a point of a line, unless it is the same pass of that line as one noted before."""
-    for at in range(count - 1, -1, -1):
-        hit = hits[at]
-        if hit["line"] == line:
-            apart_m = abs(hit["along_m"] - along_m)
-            # Along a road that does not double back, this is at most the way through the point.
-            if apart_m <= np.sqrt(squared_m) + np.sqrt(hit["squared_m"]) + 10:
-                if squared_m < hit["squared_m"]:
-                    hit["along_m"], hit["squared_m"] = along_m, squared_m
-                return count
-    if count == len(hits):
-        return count
-    hits[count]["line"], hits[count]["along_m"], hits[count]["squared_m"] = line, along_m, squared_m
-    return count + 1
-
-
-@inner
 def lines_near(graph: Graph, lon: float, lat: float, radius_m: float, hits: np.ndarray) -> int:
     """Fill `hits` with the nearest point of each pass of a line within the radius; count them."""
-    lon, size, count = unwrapped(graph, lon), graph.grid[0], 0
+    lon, size, count = unwrapped(graph, lon), graph.grid[0], np.uint32(0)
     east_m, north_m = metres_per_degree(lat)
     wide, high = radius_m / max(east_m, 100.0), radius_m / north_m
     west, east = _cell(lon - wide, size["cell_lon"]), _cell(lon + wide, size["cell_lon"])
     for row in range(_cell(lat - high, size["cell_lat"]), _cell(lat + high, size["cell_lat"]) + 1):
-        for column in range(west, east + 1):
-            bucket = _bucket(column, row, len(graph.bucket_starts) - 1)
-            for entry in range(graph.bucket_starts[bucket], graph.bucket_starts[bucket + 1]):
-                vertex = graph.segments[entry]
-                squared_m, along_m = project(graph, vertex, lon, lat, east_m, north_m)
-                if squared_m <= radius_m * radius_m:
-                    line = graph.vertices[vertex]["line"]
-                    count = _keep_hit(hits, count, line, along_m, squared_m)
-    return count
+        column, buckets = west, len(graph.bucket_starts) - 1
+        while column <= east:  # once, unless the row wraps round the table
+            first = _bucket(column, row, buckets)
+            end = min(first + east + 1 - column, buckets)
+            column += end - first
+            for entry in range(
+                np.uint32(graph.bucket_starts[first]), np.uint32(graph.bucket_starts[end])
+            ):
+                vertex, hit = np.uint32(graph.segments[entry]), hits[count]
+                squared_m, hit["along_m"] = project(graph, vertex, lon, lat, east_m, north_m)
+                hit["line"], hit["distance_m"] = (
+                    graph.vertices[vertex]["line"],
+                    np.sqrt(np.float32(squared_m)),
+                )
+                count = np.uint32(min(count + (squared_m <= radius_m * radius_m), len(hits) - 1))
+    return _merge_passes(hits, count)
+
+
+@inner
+def _merge_passes(hits: np.ndarray, count: int) -> int:
+    """Keep the nearest of the hits that belong to one pass of one line."""
+    kept, seen = 0, 0
+    for hit in hits[:count]:
+        bit = 1 << (hit["line"] & 63)
+        same = _same_pass(hits, kept, hit) if seen & bit else -1
+        if same < 0:
+            hits[kept], kept, seen = hit, kept + 1, seen | bit
+        elif hit["distance_m"] < hits[same]["distance_m"]:
+            hits[same] = hit
+    return kept
+
+
+@inner
+def _same_pass(hits: np.ndarray, count: int, hit: np.void) -> int:
+    for at in range(count - 1, -1, -1):
+        other = hits[at]
+        # Unless a road doubles back, the way along it is no longer than that by the point.
+        by_point_m = hit["distance_m"] + other["distance_m"] + 10
+        if other["line"] == hit["line"] and abs(other["along_m"] - hit["along_m"]) <= by_point_m:
+            return at
+    return -1

@@ -15,7 +15,11 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
 }
-_INNER_OPTIONS: dict[str, Any] = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True}
+_INNER_OPTIONS: dict[str, Any] = _OPTIONS | {
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "forceinline": True,
+}
 
 
 def kernel(function: _F) -> _F:

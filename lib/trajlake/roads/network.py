@@ -135,7 +135,7 @@ def _nearby(graph: g.Graph, lon: np.ndarray, lat: np.ndarray, radius_m: float) -
                     edge = graph.arcs[arc]["edge"]
                     if edge >= 0 and graph.edge_arcs[edge] == arc:
                         offset_m = g.along_line(graph, arc, hit["along_m"])
-                        found.append((1.0 * point, 1.0 * edge, offset_m, hit["squared_m"] ** 0.5))
+                        found.append((1.0 * point, 1.0 * edge, offset_m, 1.0 * hit["distance_m"]))
     rows = np.empty((len(found), 4))
     for row, values in enumerate(found):
         rows[row, 0], rows[row, 1], rows[row, 2], rows[row, 3] = values

@@ -13,9 +13,10 @@ import osmium
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trajlake.core.arrays import offsets_of
 from trajlake.core.errors import InputError
 from trajlake.roads import osm_rules
-from trajlake.roads.edges import Edges, Restriction, spans, starts_of
+from trajlake.roads.edges import Edges, Restriction, spans
 
 _WAY = np.dtype(
     [("id", "i8"), ("nodes", "i8"), ("open", "?", 2), ("speed_mps", "f8", 2), ("expressway", "?")]
@@ -87,7 +88,7 @@ def read_osm(path: Path) -> Edges:
     rows = spans(start, counts, 1 - 2 * reverse)
     lon, lat = np.asarray(extract.x)[rows] / 1e7, np.asarray(extract.y)[rows] / 1e7
     rules = _restrictions(extract.relations, ways["id"][way], nodes[start], nodes[end])
-    return Edges(pa.table(columns), lon, lat, starts_of(counts), tuple(rules))
+    return Edges(pa.table(columns), lon, lat, offsets_of(counts), tuple(rules))
 
 
 def _scan(path: Path) -> _Extract:
@@ -106,7 +107,7 @@ def _scan(path: Path) -> _Extract:
 def _pieces(ways: np.ndarray, nodes: np.ndarray, blocked: list[int]) -> tuple[np.ndarray, ...]:
     """Cut ways at junctions and barriers; return each piece's way, first node and last node."""
     _, which, uses = np.unique(nodes, return_inverse=True, return_counts=True)
-    owner, starts = np.repeat(np.arange(len(ways)), ways["nodes"]), starts_of(ways["nodes"])
+    owner, starts = np.repeat(np.arange(len(ways)), ways["nodes"]), offsets_of(ways["nodes"])
     cut = (uses[which] > 1) | np.isin(nodes, blocked)
     cut[starts[:-1]] = cut[starts[1:] - 1] = True
     cuts = np.flatnonzero(cut)

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from trajlake.core.arrays import offsets_of
 from trajlake.roads import heap
-from trajlake.roads.edges import spans, starts_of
+from trajlake.roads.edges import spans
 from trajlake.roads.graph import BANNED, Graph, point_at
 from trajlake.roads.jit import inner, kernel
 from trajlake.roads.network import Network
@@ -69,11 +70,11 @@ def shortest_routes(
     order = np.lexsort((requests["from_m"], requests["from_edge"]))
     counts, edges = _route_all(_new_search(network, weight), requests[order])
     back = np.argsort(order)
-    edges, counts = edges[spans(starts_of(counts)[back], counts[back])], counts[back]
+    edges, counts = edges[spans(offsets_of(counts)[back], counts[back])], counts[back]
     owner = np.repeat(np.arange(len(counts)), counts)
     whole_m = np.bincount(owner, network.length_m[edges], len(counts))
     unused_m = requests["from_m"] + network.length_m[requests["to_edge"]] - requests["to_m"]
-    return Routes(np.where(counts, (whole_m - unused_m).clip(0), np.inf), starts_of(counts), edges)
+    return Routes(np.where(counts, (whole_m - unused_m).clip(0), np.inf), offsets_of(counts), edges)
 
 
 def _new_search(network: Network, weight: np.ndarray | None) -> _Search:

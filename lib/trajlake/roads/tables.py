@@ -10,12 +10,13 @@ import pyarrow.parquet as pq
 import shapely
 
 from trajlake.core import values
+from trajlake.core.arrays import offsets_of
 from trajlake.core.errors import InputError
 from trajlake.core.layouts import Layout
 from trajlake.core.reading import conform, read_table
 from trajlake.core.settings import ReadSettings
 from trajlake.roads import crs, shapes
-from trajlake.roads.edges import Edges, starts_of
+from trajlake.roads.edges import Edges
 from trajlake.roads.settings import RoadSettings
 
 LAYOUT = Layout(
@@ -37,7 +38,9 @@ _YES, _NO = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
 def read_edges(source: Path | Any, settings: RoadSettings, encoding: str) -> Edges:
     """Return the edges of a file, or of a pandas, GeoPandas, Arrow or Spark frame."""
     name = str(source) if isinstance(source, Path) else "the roads frame"
-    table, declared = _read(source, ReadSettings(columns=settings.columns, encoding=encoding), name)
+    table, declared = read_shapes(
+        source, LAYOUT, ReadSettings(columns=settings.columns, encoding=encoding), name
+    )
     if not table.num_rows:
         raise InputError(f"{name} has no edges")
     columns = {column: _ids(table, column, name) for column in ("edge_id", "source", "target")}
@@ -47,25 +50,27 @@ def read_edges(source: Path | Any, settings: RoadSettings, encoding: str) -> Edg
     x, y = shapely.get_coordinates(lines).T
     lon, lat = crs.to_wgs84(x, y, settings.crs or declared)
     crs.require_degrees(lon, lat, name, "roads.crs")
-    starts = starts_of(shapely.get_num_coordinates(lines))
+    starts = offsets_of(shapely.get_num_coordinates(lines))
     return shapes.drawn_from_source(Edges(pa.table(columns), lon, lat, starts))
 
 
-def _read(source: Any, reading: ReadSettings, name: str) -> tuple[pa.Table, str | None]:
-    """Return the rows, and the CRS that the source declares."""
+def read_shapes(
+    source: Any, layout: Layout, reading: ReadSettings, name: str
+) -> tuple[pa.Table, str | None]:
+    """Return the rows of a `Path` or frame, with WKT or WKB geometry, and the CRS it declares."""
     if isinstance(source, Path) and source.suffix.lower() in _GIS_SUFFIXES + _PARQUET_SUFFIXES:
-        source = _read_gis(source)
+        source = _read_gis(source, layout)
     if not hasattr(type(source), "to_wkb"):
-        return read_table(source, LAYOUT, reading), None
+        return read_table(source, layout, reading), None
     plain = source.set_geometry(source.geometry.rename("geometry")).to_wkb().reset_index()
     wanted = plain.iloc[
-        :, list(LAYOUT.match(list(map(str, plain)), reading.columns, name).values())
+        :, list(layout.match(list(map(str, plain)), reading.columns, name).values())
     ]
-    table = conform(pa.table(wanted), LAYOUT, reading, name).table
+    table = conform(pa.table(wanted), layout, reading, name).table
     return table, source.crs and source.crs.to_wkt()
 
 
-def _read_gis(path: Path) -> Any:
+def _read_gis(path: Path, layout: Layout) -> Any:
     import geopandas
     import pyogrio.errors
 
@@ -79,7 +84,9 @@ def _read_gis(path: Path) -> Any:
         pyogrio.errors.DataLayerError,
         pa.ArrowInvalid,
     ) as error:
-        raise InputError(f"{path} cannot be read as roads ({error}); is the file whole?") from None
+        raise InputError(
+            f"{path} cannot be read as {layout.name} ({error}); is the file whole?"
+        ) from None
 
 
 def _refuse(table: pa.Table, column: str, wrong: np.ndarray, name: str, wanted: str) -> None:
