@@ -20,3 +20,16 @@ def distance_m(lon1: ArrayLike, lat1: ArrayLike, lon2: ArrayLike, lat2: ArrayLik
     """Return the distance along the surface, within 0.01% up to 1,000 km. NaN stays NaN."""
     chord = np.linalg.norm(earth_centred(lon1, lat1) - earth_centred(lon2, lat2), axis=-1)
     return 2 * _EQUATOR_M * np.arcsin(np.minimum(chord / (2 * _EQUATOR_M), 1))
+
+
+def nearest_within(lon: ArrayLike, lat: ArrayLike, metres: float) -> np.ndarray:
+    """Return, for each point, the nearest other one within `metres`, or -1. NaN has none."""
+    from scipy.spatial import KDTree
+
+    places = earth_centred(lon, lat)
+    found, known = np.full(len(places), -1), np.flatnonzero(~np.isnan(places).any(axis=1))
+    if len(known) > 1:
+        apart, near = KDTree(places[known]).query(places[known], k=2)
+        other = np.where(near[:, 0] == np.arange(len(known)), near[:, 1], near[:, 0])
+        found[known] = np.where(apart[:, 1] < metres, known[other], -1)
+    return found

@@ -8,16 +8,20 @@ import pyarrow as pa
 
 from trajlake.core.errors import InputError
 from trajlake.core.layouts import Layout
-from trajlake.core.reading import read_table
+from trajlake.core.reading import is_path, read_table
 from trajlake.core.settings import ReadSettings
 from trajlake.core.values import is_mangled, numbers, text
 
 # In the order of the paper's codes 0 to 4.
 NODE_TYPES = ("entry", "exit", "gantry", "border_entry", "border_exit")
 
+# Gantries this close can read each other's carriageway.
+FACING_M = 400
+
 NODES = Layout("nodes", ("node_id",), ("name", "node_type", "lon", "lat"))
 LABELS = Layout("labels", ("from_node", "to_node"), ("label",), any_of=("label",))
 LINKS = Layout("links", ("from_node", "to_node"), ("distance_m",))
+TRUTH = Layout("truth", ("from_node", "to_node"), ("label", "trips"))
 
 _ANSWERS = {"1": 1, "1.0": 1, "true": 1, "yes": 1, "0": 0, "0.0": 0, "false": 0, "no": 0}
 
@@ -50,6 +54,16 @@ def read_links(source: Any, settings: ReadSettings) -> pd.DataFrame:
     return _once(links, ["from_node", "to_node"], source)
 
 
+def read_truth(source: Any, settings: ReadSettings) -> pd.DataFrame:
+    """Return `from_node, to_node, label, trips`. In a plain list of links, `label` is null."""
+    table = read_table(source, TRUTH, settings)
+    truth = _ids(table, ["from_node", "to_node"], source).assign(
+        label=_choices(table, "label", _ANSWERS, source).astype(float),
+        trips=_amounts(table, "trips", 0, np.inf, source),
+    )
+    return _once(truth, ["from_node", "to_node"], source)
+
+
 def _attributes(source: Any) -> Any:
     """Labels come back from QGIS in the GeoPackage that was exported for review."""
     if not _name(source).lower().endswith(".gpkg"):
@@ -68,7 +82,7 @@ def _type_names() -> dict[str, str]:
 
 
 def _name(source: Any) -> str:
-    return str(source) if isinstance(source, str) or hasattr(source, "__fspath__") else "the frame"
+    return str(source) if is_path(source) else "the frame"
 
 
 def _ids(table: pa.Table, columns: list[str], source: Any) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -79,7 +80,7 @@ def read_table(source: PathLike | Any, layout: Layout, settings: ReadSettings) -
     Text comes back trimmed, with blanks as null. A malformed line is an error, since a small
     table has no ledger of rejected rows.
     """
-    if isinstance(source, str) or hasattr(source, "__fspath__"):
+    if is_path(source):
         tables = [_whole(file, layout, settings) for file in list_files(source)]
     else:
         tables = [conform(as_arrow(source), layout, settings, f"the {layout.name} frame").table]
@@ -88,6 +89,10 @@ def read_table(source: PathLike | Any, layout: Layout, settings: ReadSettings) -
     table = pa.concat_tables(tables, promote_options="default")
     columns = [text(column) if _is_text(column) else column for column in table.columns]
     return pa.table(columns, table.column_names)
+
+
+def is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
 
 
 def as_arrow(frame: Any) -> pa.Table:

@@ -21,6 +21,14 @@ class FileCounts:
     rejected: int = 0
     hours: set[int] = field(default_factory=set)
 
+    def __add__(self, other: "FileCounts") -> "FileCounts":
+        return FileCounts(
+            self.read + other.read,
+            self.excluded + other.excluded,
+            self.rejected + other.rejected,
+            self.hours | other.hours,
+        )
+
 
 class FileLedger:
     """The files of one input, such as "tolls", set against those on offer now."""

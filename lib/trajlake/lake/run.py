@@ -6,7 +6,8 @@ import logging
 import re
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -103,6 +104,11 @@ class Run(Lake):
         ):
             self._write(table, small, "overwrite")
         self._held[table.name] = small
+
+    def replace_all(self, tables: Sequence[tuple[Table, pa.Table]]) -> None:
+        """Replace several small tables side by side, since a commit is mostly waiting."""
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda pair: self.replace(*pair), tables))
 
     def _write(
         self, table: Table, rows: DataFrame | pa.Table, mode: str, where: Selection | None = None

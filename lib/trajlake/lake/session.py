@@ -48,6 +48,15 @@ def tasks_done() -> tuple[int, int]:
     return sum(s.numCompletedTasks for s in stages), sum(s.numTasks for s in stages)
 
 
+def session_settings() -> dict[str, str]:
+    """Return what a session that the user starts needs, for Delta and Sedona."""
+    return {
+        "spark.jars": ",".join(map(str, jars())),
+        "spark.sql.extensions": ",".join(_EXTENSIONS),
+        _CATALOG[0]: _CATALOG[1],
+    }
+
+
 def _local() -> SparkSession:
     _check_java()
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
@@ -66,6 +75,9 @@ def _local() -> SparkSession:
         "spark.driver.extraJavaOptions": (
             f"-Dlog4j2.configurationFile={log_settings} -XX:+UseParallelGC -Xms1g"
         ),
+        # Loopback TCP can stall when a task and its worker both write large batches.
+        "spark.python.unix.domain.socket.enabled": "true",
+        "spark.python.unix.domain.socket.dir": "/tmp",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.extensions": ",".join(_EXTENSIONS),

@@ -15,7 +15,9 @@ from trajlake.core.files import PathLike, is_uri
 from trajlake.core.nodes import read_links, read_nodes
 from trajlake.core.settings import ReadSettings
 from trajlake.lake.session import get_spark
+from trajlake.roads.loading import load_network
 from trajlake.simulation.tolls.network import TollNetwork, from_links
+from trajlake.simulation.tolls.on_roads import network_on_roads
 from trajlake.simulation.tolls.settings import TollSimulation
 from trajlake.simulation.tolls.tables import simulate_slice, slices, write_slice
 from trajlake.simulation.tolls.world import World, build_world, true_changes
@@ -42,6 +44,11 @@ def read_network(links: Any, nodes: Any = None, reading: ReadSettings | None = N
     return from_links(
         read_links(links, reading), None if nodes is None else read_nodes(nodes, reading)
     )
+
+
+def place_network(roads: Any, seed: int) -> TollNetwork:
+    """Return gantries and booths placed on a real map's expressways."""
+    return network_on_roads(load_network(roads), seed)
 
 
 def toll_traffic(settings: TollSimulation, network: TollNetwork | None = None) -> TollTraffic:

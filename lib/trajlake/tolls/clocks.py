@@ -198,5 +198,7 @@ def _leg(sample: _Sample, a: int, b: int) -> float:
         squared += (sample.places[sample.site[a], axis] - sample.places[sample.site[b], axis]) ** 2
     metres = np.sqrt(squared)
     expected = metres * sample.pace_s_per_m
-    miss = (sample.seconds[b] - sample.seconds[a] - expected) / (45 + 0.2 * expected)
+    late = sample.seconds[b] - sample.seconds[a] - expected
+    # Bends and queues make a step slow, but nothing makes it much faster than the straight line.
+    miss = late / (90 + 0.6 * expected if late > 0 else 30 + 0.25 * expected)
     return 0.0 if np.isnan(miss) else np.log((1 + miss * miss) * (1 + metres / 500))

@@ -61,11 +61,11 @@ def _is_one_journey(nodes: np.ndarray, stages: np.ndarray) -> bool:
     entry = leave = -1
     for node in nodes:
         if stages[node] == ENTRY:
-            if entry not in (-1, node):
+            if entry >= 0 and entry != node:
                 return False
             entry = node
         elif stages[node] == EXIT:
-            if leave not in (-1, node):
+            if leave >= 0 and leave != node:
                 return False
             leave = node
     return True

@@ -18,8 +18,9 @@ from trajlake.core.schemas.tolls import (
     TRAVEL_BASE,
     TRIPLE,
 )
-from trajlake.core.times import HOUR, SECOND, as_date
+from trajlake.core.times import HOUR, SECOND, as_date, micros
 from trajlake.core.values import whole
+from trajlake.tolls.days import DayStats
 from trajlake.tolls.order import as_driven, paths_of
 from trajlake.tolls.sites import SiteIndex
 
@@ -38,6 +39,36 @@ def by_day(trips: pa.Table) -> Iterator[tuple[int, pa.Table]]:
         )
 
 
+def reads_per_site(trips: pa.Table, index: SiteIndex) -> np.ndarray:
+    return np.bincount(arrays.flat(trips["sites"])[1], minlength=len(index.ids))
+
+
+def day_row(trips: pa.Table, index: SiteIndex) -> pa.Table:
+    """Describe some of one day's trips, for `day_stats`."""
+    return pa.table(
+        {
+            "trips": [trips.num_rows],
+            "last_start": [micros(trips["started_at"]).max() // HOUR],
+            "last_read": [micros(arrays.flat(trips["times"])[1]).max() // HOUR],
+            "reads": [reads_per_site(trips, index)],
+        }
+    )
+
+
+def day_stats(day_rows: pa.Table) -> tuple[DayStats, np.ndarray]:
+    """Return a whole day's size, and its reads per site."""
+    rows = day_rows.to_pandas()
+    reads = np.sum(list(rows.reads), axis=0)
+    sizes = (
+        rows.trips.sum(),
+        reads.sum(),
+        np.count_nonzero(reads),
+        rows.last_start.max(),
+        rows.last_read.max(),
+    )
+    return DayStats(*map(int, sizes)), reads
+
+
 def count_trips(
     trips: pa.Table, index: SiteIndex, clocks_s: np.ndarray
 ) -> Iterator[tuple[str, pa.Table]]:
@@ -46,7 +77,10 @@ def count_trips(
     for kind, (a, b, n) in zip((STEP, TOGETHER), _plain_pairs(plain, len(index.ids)), strict=True):
         yield kind, pa.table({"key": _key(a, b, 0), "n": n})
     driven, _ = as_driven(plain, index, clocks_s)
-    for kind, keys in zip((TRAVEL, HOURLY, TRIPLE), _driven_keys(*driven), strict=True):
+    travel, hourly, triple = _driven_keys(*driven)
+    last = driven.offsets[1:] - 1
+    ends = _key(driven.nodes[last].astype(np.int64), 0, np.maximum(driven.ticks[last], 0) // HOUR)
+    for kind, keys in ((TRAVEL, travel), (HOURLY, np.append(hourly, ends)), (TRIPLE, triple)):
         yield kind, pa.table(arrays.sums_by_key(keys), ["key", "n"])
 
 
@@ -142,7 +176,7 @@ def _count_partners(
         if site_offsets[a + 1] > site_offsets[a]:
             for b in range(sites):
                 if counts[b] and (b > a or not whole_trip):
-                    found.append((a, b, counts[b]))
+                    found.extend((a, b, counts[b]))
                 counts[b], last_trip[b] = 0, -1
     rows = np.array(found).reshape(-1, 3)
     return rows[:, 0].copy(), rows[:, 1].copy(), rows[:, 2].copy()

@@ -17,9 +17,11 @@ class TopologySettings(Section):
     official: str | None = None
     as_of: dt.date | None = None
     topology_only: bool = False
+    # Fit the nightly cluster tree again.
+    refit: bool = False
     # Publish even if a safety check objects.
     accept: bool = False
-    # "builtin", "paper", or a folder that `trajlake train topology` wrote.
+    # "builtin", "paper", or a folder that `trajlake train-links` wrote.
     model: Literal["builtin", "paper"] | str = "builtin"
     grid_search: bool = False
     min_trips: PositiveInt = 5

@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
-from scipy.spatial import KDTree
 
 from trajlake.core.errors import InputError
-from trajlake.core.geodesy import distance_m, earth_centred
+from trajlake.core.geodesy import distance_m, nearest_within
+from trajlake.core.nodes import FACING_M
 
-_TWIN_M = 400
 _DEFAULT_LINK_M = 5000
 
 
@@ -32,14 +31,9 @@ class TollNetwork(NamedTuple):
 
     def twins(self) -> np.ndarray:
         """Return the gantry across the road from each node, or -1."""
-        twins = np.full(len(self.nodes), -1)
-        gantries = np.flatnonzero(~self.is_type("entry", "exit") & self.nodes.lon.notna())
-        places = earth_centred(self.nodes.lon, self.nodes.lat)[gantries]
-        if len(gantries) > 1:
-            metres, near = KDTree(places).query(places, k=2)
-            other = np.where(near[:, 0] == np.arange(len(gantries)), near[:, 1], near[:, 0])
-            twins[gantries] = np.where(metres[:, 1] < _TWIN_M, gantries[other], -1)
-        return twins
+        return nearest_within(
+            self.nodes.lon.where(~self.is_type("entry", "exit")), self.nodes.lat, FACING_M
+        )
 
 
 def from_links(links: pd.DataFrame, nodes: pd.DataFrame | None) -> TollNetwork:
@@ -58,7 +52,7 @@ def from_links(links: pd.DataFrame, nodes: pd.DataFrame | None) -> TollNetwork:
     a, b = ids.get_indexer(links.from_node), ids.get_indexer(links.to_node)
     straight = distance_m(table.lon[a], table.lat[a], table.lon[b], table.lat[b])
     # Gantries that face each other are joined by a drive to the next interchange and back.
-    guess = np.where(straight < _TWIN_M, 3000, np.nan_to_num(straight * 1.1, nan=_DEFAULT_LINK_M))
+    guess = np.where(straight < FACING_M, 3000, np.nan_to_num(straight * 1.1, nan=_DEFAULT_LINK_M))
     lengths = np.where(links.distance_m > 0, links.distance_m, guess)
     return TollNetwork(table.assign(road=-1), pd.DataFrame({"a": a, "b": b, "distance_m": lengths}))
 
