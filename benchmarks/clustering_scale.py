@@ -97,6 +97,7 @@ def timed(job):
 
 
 def measure(location, repeats):
+    assert Lake(location).has("trips"), "make the lake first"  # Starts Spark, off the clock.
     settings = load_settings(lake=location, clustering={"clusters": CORRIDORS})
     for repeat in range(repeats):
         pass_s, features = timed(lambda: count_aspects(location))

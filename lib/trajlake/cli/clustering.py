@@ -28,7 +28,7 @@ def cluster(
     lake: LakeOption = None,
     points: PointsOption = None,
     id: Annotated[_Text, Option(help="The points' trip column (default trip_id).")] = None,
-    source: Annotated[_Text, Option(help="The lake's trips (default) or routes.")] = None,
+    source: Annotated[_Text, Option(help="trips (default), repaired_trips or routes.")] = None,
     routes_name: Annotated[_Text, Option(help="Which run of `match` to take routes from.")] = None,
     aspects: Annotated[_Text, Option(help="Comma-separated; `cell` is a grid cell.")] = None,
     numeric: Annotated[_Text, Option(help="Aspects of whole numbers to bin as well.")] = None,

@@ -4,7 +4,7 @@ A trip table has one row per trip. Each aspect is a column of it: a plain column
 one value, a list column where each of its points has one. A feature is one value of one aspect.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -106,11 +106,17 @@ def first_features(aspects: Sequence[Aspect]) -> np.ndarray:
     return np.cumsum([0, *(len(aspect.values) for aspect in aspects)])
 
 
-def list_features(trips: pa.Table, aspects: Sequence[Aspect]) -> sparse.csr_array:
+def list_features(
+    trips: pa.Table, aspects: Sequence[Aspect], skipped: Container[str] = ()
+) -> sparse.csr_array:
     """Return one entry per occurrence of a value. One extra column takes all unseen values."""
     blocks = []
     unseen = np.zeros(trips.num_rows, np.int32)
     for aspect in aspects:
+        shape = (trips.num_rows, len(aspect.values))
+        if aspect.name in skipped:
+            blocks.append(sparse.csr_array(shape, dtype=np.int32))
+            continue
         values, offsets = flatten(trips[aspect.name])
         codes = aspect.codes(values).astype(np.int32, copy=False)
         known = codes >= 0
@@ -118,7 +124,6 @@ def list_features(trips: pa.Table, aspects: Sequence[Aspect]) -> sparse.csr_arra
             kept = np.concatenate([[0], np.cumsum(known)]).astype(np.int32)[offsets]
             unseen += np.diff(offsets) - np.diff(kept)
             codes, offsets = codes[known], kept
-        shape = (trips.num_rows, len(aspect.values))
         blocks.append(sparse.csr_array((np.ones(len(codes), np.int32), codes, offsets), shape))
     return sparse.hstack([*blocks, sparse.csr_array(unseen[:, None])], format="csr")
 

@@ -1,7 +1,7 @@
 """MAT-Tree on Spark. Tasks run the in-memory kernels; the driver sees a sample and the splits."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -43,6 +43,8 @@ class TripSource:
     frame: DataFrame
     derive: Callable[[pa.Table], pa.Table] = _unchanged
     names: Names = field(default_factory=dict)
+    # Columns that are costly to read, and the only aspects that need each.
+    costly: Mapping[str, Set[str]] = field(default_factory=dict)
 
     def map(self, kernel: Callable[[pa.Table], pa.Table], schema: pa.Schema) -> DataFrame:
         """Call `kernel` on the trip table, batch by batch, in tasks."""
@@ -95,7 +97,8 @@ def assign(tree: ClusterTree, source: TripSource) -> DataFrame:
         found = memory.assign(bare, derive(rows))
         return pa.table({c: (rows if c in columns else found)[c] for c in schema.names})
 
-    return TripSource(source.frame).map(label, schema)
+    idle = (column for column, users in source.costly.items() if users <= tree.idle_aspects)
+    return TripSource(source.frame.drop(*idle)).map(label, schema)
 
 
 @contextmanager

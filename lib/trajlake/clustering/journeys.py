@@ -17,9 +17,14 @@ from trajlake.core.times import SECOND
 from trajlake.core.values import Column, numbers, whole
 from trajlake.roads.jit import kernel
 
+# The aspects that need `ended_at`; they are left out of a table that comes without it.
+TIMED = frozenset({"speed_kmh", "duration_min"})
 _COMMON = ("origin", "destination", "hour", "weekday", "vehicle_class")
 _MEASURES = ("speed_kmh", "length_km", "duration_min", "passages")
 _OTHERS = (*_MEASURES, "vehicle_type", "cell")
+# These mostly repeat what the nodes or edges say. At full weight the route would count four times.
+_ECHOES = {"origin": 0.3, "destination": 0.3, "length_km": 0.2, "passages": 0.2}
+_ECHOES |= {"speed_kmh": 0.3, "duration_min": 0.3}
 _SPELLINGS = {"nodes": "node", "edges": "edge", "speed": "speed_kmh", "length": "length_km"}
 
 
@@ -27,7 +32,7 @@ def journey_settings(
     settings: ClusterSettings, joined: Sequence[str], located: bool, others: Collection[str] = ()
 ) -> ClusterSettings:
     """Fill in the default aspects, or check those asked for. Lengths need `located` stops."""
-    stop = "node" if settings.source == "trips" else "edge"
+    stop = "edge" if settings.source == "routes" else "node"
     default = (stop, *_COMMON, *(_MEASURES[:2] if located else _MEASURES[2:]), *joined)
     aspects = tuple(dict.fromkeys(_SPELLINGS.get(name, name) for name in settings.aspects))
     known = dict.fromkeys([*default, *_OTHERS, *others])
@@ -42,7 +47,9 @@ def journey_settings(
             "ingest with --nodes, or use duration_min and passages"
         )
     numeric = tuple(dict.fromkeys([*settings.numeric, *_MEASURES]))
-    return settings.model_copy(update={"aspects": aspects or default, "numeric": numeric})
+    weights = (_ECHOES if stop in (aspects or default) else {}) | settings.weights
+    filled = {"aspects": aspects or default, "numeric": numeric, "weights": weights}
+    return settings.model_copy(update=filled)
 
 
 def node_names(nodes: pa.Table) -> Names:
@@ -62,7 +69,7 @@ def toll_aspects(
 
 
 def route_aspects(trips: pa.Table, settings: ClusterSettings, timezone: str) -> pa.Table:
-    """Return the trip table of rows with the lists `edge`, `lon` and `lat`, and the same times."""
+    """Return the trip table of rows with lists `edge`, `lon`, `lat`; `driven_m`; and times."""
     return _Routes(trips, settings, timezone).table()
 
 
@@ -78,7 +85,8 @@ class _Journeys:
         makers, given = self.makers(), self.trips.column_names
         columns = {key: self.trips[key] for key in key_of(self.trips)}
         for name in self.settings.aspects:
-            columns[name] = makers[name]() if name not in given else self.trips[name]
+            if "ended_at" in given or name not in TIMED:
+                columns[name] = makers[name]() if name not in given else self.trips[name]
         return pa.table(columns)
 
     def makers(self) -> dict[str, Callable[[], Column]]:
@@ -98,10 +106,6 @@ class _Journeys:
 
     def places(self, stops: np.ndarray | pa.Array) -> pa.Array:
         """Return what an origin or a destination at these stops is called."""
-        raise NotImplementedError
-
-    def positions(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return distinct positions as x, y, z metres, and each stop's row among them."""
         raise NotImplementedError
 
     def at_end(self, stops: np.ndarray) -> pa.Array:
@@ -126,7 +130,7 @@ class _Journeys:
 
     @cached_property
     def length_km(self) -> np.ndarray:
-        return _lengths_m(*self.positions(), self.offsets) / 1000
+        return numbers(self.trips["driven_m"]) / 1000
 
 
 class _TollTrips(_Journeys):
@@ -154,8 +158,12 @@ class _TollTrips(_Journeys):
     def places(self, stops: np.ndarray | pa.Array) -> pa.Array:
         return self.stops.take(stops)
 
-    def positions(self) -> tuple[np.ndarray, np.ndarray]:
-        return earth_centred(*self.lon_lat), self.stops.indices.to_numpy()
+    @cached_property
+    def length_km(self) -> np.ndarray:
+        if "driven_m" in self.trips.column_names:
+            return super().length_km
+        positions = earth_centred(*self.lon_lat)
+        return _lengths_m(positions, self.stops.indices.to_numpy(), self.offsets) / 1000
 
 
 class _Routes(_Journeys):
@@ -172,9 +180,6 @@ class _Routes(_Journeys):
         """Few routes start on the same edge, so their ends are grid cells."""
         lon, lat = numbers(self.lon.take(stops)), numbers(self.lat.take(stops))
         return grid_cells(lon, lat, self.settings.cell_m)
-
-    def positions(self) -> tuple[np.ndarray, np.ndarray]:
-        return earth_centred(self.lon, self.lat), np.arange(len(self.lon), dtype=np.int32)
 
 
 @kernel

@@ -152,7 +152,7 @@ def route(tree: ClusterTree, trips: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     """Return each trip's leaf, and how many of its values the tree has never seen."""
     from trajlake.clustering.routing import Routes, find_leaves
 
-    features = list_features(trips, tree.aspects)
+    features = list_features(trips, tree.aspects, tree.idle_aspects)
     last = np.zeros(features.shape[1], np.int32)
     last[-1] = 1
     return find_leaves(Routes.of(tree.nodes), features), features @ last

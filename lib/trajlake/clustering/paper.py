@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from trajlake.clustering.settings import ClusterSettings
-from trajlake.clustering.tree import Node, Split, split_node
+from trajlake.clustering.tree import Node, Term, split_node
 
 # What a sum adds up over its trips. From `_COUNTS` on: the count of each feature, for LRA.
 _TRIPS, _SQUARES, _COUNTS = 0, 1, 2
@@ -75,7 +75,7 @@ def grow_levels(
         found.sort(key=lambda choice: (-nodes[choice[0]].trips, choice[0]))
         above, used = used, {}
         for at, feature, at_least, passing in found[: (most - len(nodes)) // 2]:
-            left = split_node(nodes, at, Split((feature,), at_least), passing)
+            left = split_node(nodes, at, (Term((feature,), at_least),), passing)
             used[left] = used[left + 1] = (*above[at], feature)
     return nodes
 
@@ -88,9 +88,8 @@ def grow_in_memory(
 
     def step_down(nodes: list[Node]) -> None:
         left = np.array([node.left for node in nodes])
-        tests = np.array(
-            [(*n.split.features, n.split.at_least) if n.split else (0, 0) for n in nodes]
-        )
+        terms = (node.split[0] if node.split else Term((0,), 0) for node in nodes)
+        tests = np.array([(*term.features, term.at_least) for term in terms])
         if len(moving := np.flatnonzero(left[at])):
             feature, at_least = tests[at[moving]].T
             at[moving] = left[at[moving]] + (counts[moving, feature] >= at_least)

@@ -11,22 +11,26 @@ from trajlake.roads.jit import inner, kernel
 
 
 class Routes(NamedTuple):
-    """A tree's splits as arrays. Node i tests `features[starts[i]:starts[i + 1]]`."""
+    """A tree's splits as arrays: nodes own runs of terms, and terms own runs of features."""
 
-    starts: np.ndarray
-    features: np.ndarray
-    at_least: np.ndarray
     left: np.ndarray
+    first_term: np.ndarray
+    at_least: np.ndarray
+    first_feature: np.ndarray
+    features: np.ndarray
 
     @classmethod
     def of(cls, nodes: Sequence[Node]) -> "Routes":
-        tested = [node.split.features if node.split else () for node in nodes]
-        return cls(
-            np.cumsum([0, *map(len, tested)]).astype(np.int32),
-            np.array([feature for features in tested for feature in features], np.int32),
-            np.array([node.split.at_least if node.split else 0 for node in nodes], np.int32),
-            np.array([node.left for node in nodes], np.int32),
+        terms = [term for node in nodes for term in node.split]
+        arrays = (
+            [node.left for node in nodes],
+            np.cumsum([0, *(len(node.split) for node in nodes)]),
+            [term.at_least for term in terms],
+            np.cumsum([0, *(len(term.features) for term in terms)]),
+            [feature for term in terms for feature in term.features],
         )
+        # Unsigned indices spare the kernel a check for negative ones at every look-up.
+        return cls(*(np.array(array, np.uint32) for array in arrays))
 
 
 def find_leaves(routes: Routes, counts: sparse.csr_array) -> np.ndarray:
@@ -53,11 +57,19 @@ def _route(
 
 
 @inner
-def _descend(routes: Routes, row: np.ndarray) -> int:
-    node = 0
+def _descend(routes: Routes, row: np.ndarray) -> np.uint32:
+    node = np.uint32(0)
     while routes.left[node]:
-        total = 0
-        for entry in range(routes.starts[node], routes.starts[node + 1]):
-            total += row[routes.features[entry]]
-        node = routes.left[node] + (total >= routes.at_least[node])
+        node = np.uint32(routes.left[node] + _passes(routes, node, row))
     return node
+
+
+@inner
+def _passes(routes: Routes, node: np.uint32, row: np.ndarray) -> bool:
+    for term in range(routes.first_term[node], routes.first_term[node + 1]):
+        total = 0
+        for entry in range(routes.first_feature[term], routes.first_feature[term + 1]):
+            total += row[routes.features[entry]]
+        if total < routes.at_least[term]:
+            return False
+    return True

@@ -13,7 +13,7 @@ from trajlake.roads.jit import inner, kernel
 
 _STRAY_PENALTY = 8.0
 # Strays expected among unseen trips for each value tested. Repeat visits are rarely by chance.
-_STRAYS_PER_VALUE = 0.3
+STRAYS_PER_VALUE = 0.3
 _SEEDS = 2
 
 
@@ -44,7 +44,7 @@ def best_set(
     """Return the merit, Gini gain and features of the best set among features `first:stop`."""
     needed = np.full(len(node.groups), at_least, np.int32)
     passed = np.zeros(len(node.group_sizes), np.int64)
-    alone = _merits(node, first, stop, needed, passed, _STRAYS_PER_VALUE / at_least**2)
+    alone = _merits(node, first, stop, needed, passed, STRAYS_PER_VALUE / at_least**2)
     best = (0.0, 0.0, np.empty(0, np.int64))
     for _ in range(_SEEDS):
         seed = int(alone.argmax())
@@ -65,7 +65,7 @@ def _grow_set(
     needed = np.full(len(node.groups), at_least, np.int32)
     passed = np.zeros(len(node.group_sizes), np.int64)
     chosen = np.full(most_values, seed, np.int64)
-    risk, size = _STRAYS_PER_VALUE / at_least**2, 0
+    risk, size = STRAYS_PER_VALUE / at_least**2, 0
     while True:
         _include(node, chosen[size], needed, passed)
         size += 1

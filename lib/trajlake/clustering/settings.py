@@ -25,7 +25,7 @@ class ClusterSettings(Section):
 
     name: str = Field("default", min_length=1, max_length=100)
     points: str | None = None
-    source: Literal["trips", "routes"] = "trips"
+    source: Literal["trips", "repaired_trips", "routes"] = "trips"
     routes_name: str | None = None
     id: str | None = None
     aspects: tuple[str, ...] = ()

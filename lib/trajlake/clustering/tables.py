@@ -7,7 +7,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from trajlake.clustering.aspects import first_features
-from trajlake.clustering.groups import members
+from trajlake.clustering.mixture import members
 from trajlake.clustering.tree import ClusterTree, Rule
 from trajlake.clustering.wording import in_json, in_words, value_label
 from trajlake.core.schemas import Table
@@ -23,7 +23,7 @@ def tree_table(tree: ClusterTree) -> pa.Table:
 
 
 def largest_clusters(tree: ClusterTree, count: int) -> list[dict[str, Any]]:
-    leaves = [index for index, node in enumerate(tree.nodes) if node.split is None]
+    leaves = [index for index, node in enumerate(tree.nodes) if not node.split]
     rows = (
         _node_row(tree, at) for at in sorted(leaves, key=lambda at: -tree.nodes[at].trips)[:count]
     )
@@ -63,8 +63,8 @@ def profile_table(tree: ClusterTree, counts: sparse.csr_array, leaves: np.ndarra
 
 def _node_row(tree: ClusterTree, index: int) -> dict[str, Any]:
     node = tree.nodes[index]
-    rule = node.rule or Rule(tuple(tree.path(index))[::-1], 1.0, 1.0)
-    branch = [next(tree.path(index))] if index else []
+    rule = node.rule or Rule(tree.path(index), 1.0, 1.0)
+    branch = tree.branch(index)
     return {
         "tree_node": index,
         "parent": node.parent,
@@ -72,7 +72,7 @@ def _node_row(tree: ClusterTree, index: int) -> dict[str, Any]:
         "cluster_id": tree.cluster_ids[index],
         "trips": node.trips,
         "rule": in_words(tree, rule.tests) or "all trips",
-        "tests": len(rule.tests),
+        "tests": rule.terms,
         "precision": rule.precision,
         "coverage": rule.coverage,
         "sampled": tree.described_trips != tree.nodes[0].trips,

@@ -1,6 +1,5 @@
 """The fitted tree: its nodes, its file format, and cutting it short."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,11 +16,15 @@ from trajlake.core.errors import InputError
 FORMAT = 1
 
 
-class Split(NamedTuple):
+class Term(NamedTuple):
     """Asks whether a trip's counts of some features, all of one aspect, add up to `at_least`."""
 
     features: tuple[int, ...]
     at_least: int
+
+
+# Asks whether a trip meets all of these terms. The paper's splits have one term of one feature.
+Split = tuple[Term, ...]
 
 
 class Test(NamedTuple):
@@ -40,6 +43,10 @@ class Rule:
     coverage: float
     traits: tuple[Test, ...] = ()
 
+    @property
+    def terms(self) -> int:
+        return sum(len(test.split) for test in self.tests)
+
 
 @dataclass
 class Node:
@@ -48,7 +55,7 @@ class Node:
     parent: int | None
     depth: int
     trips: int
-    split: Split | None = None
+    split: Split = ()
     left: int = 0
     rule: Rule | None = None
 
@@ -76,7 +83,7 @@ class ClusterTree:
     @cached_property
     def cluster_ids(self) -> list[str | None]:
         """Each node's cluster id, None for inner nodes. Leaves are numbered as they were made."""
-        leaves = [index for index, node in enumerate(self.nodes) if node.split is None]
+        leaves = [index for index, node in enumerate(self.nodes) if not node.split]
         width = len(str(len(leaves)))
         ids = {leaf: f"C{number:0{width}}" for number, leaf in enumerate(leaves, 1)}
         return [ids.get(index) for index in range(len(self.nodes))]
@@ -84,6 +91,13 @@ class ClusterTree:
     @property
     def clusters(self) -> int:
         return (len(self.nodes) + 1) // 2
+
+    @cached_property
+    def idle_aspects(self) -> set[str]:
+        """The binned aspects that no split tests. Assigning a trip does not need them."""
+        terms = {term for node in self.nodes for term in node.split}
+        tested = {self.locate(term.features)[0].name for term in terms}
+        return {aspect.name for aspect in self.aspects if aspect.edges is not None} - tested
 
     @cached_property
     def _starts(self) -> np.ndarray:
@@ -94,13 +108,22 @@ class ClusterTree:
         which = int(self._starts.searchsorted(features[0], side="right")) - 1
         return self.aspects[which], [feature - int(self._starts[which]) for feature in features]
 
-    def path(self, index: int) -> Iterator[Test]:
-        """Yield the tests between a node and the root, nearest first."""
+    def branch(self, index: int) -> tuple[Test, ...]:
+        """Return the tests that lead from a node's parent to it."""
+        if (parent := self.nodes[index].parent) is None:
+            return ()
+        above = self.nodes[parent]
+        if index == above.left:
+            return (Test(above.split, False),)
+        return tuple(Test((term,), True) for term in above.split)
+
+    def path(self, index: int) -> tuple[Test, ...]:
+        """Return the tests that lead from the root to a node."""
+        tests: list[Test] = []
         while (parent := self.nodes[index].parent) is not None:
-            above = self.nodes[parent]
-            assert above.split is not None
-            yield Test(above.split, index != above.left)
+            tests += self.branch(index)[::-1]
             index = parent
+        return tuple(tests[::-1])
 
     def with_leaf_trips(self, trips: np.ndarray) -> "ClusterTree":
         """Return the tree with these sizes, given per node, for its leaves and sums above them."""
@@ -123,13 +146,12 @@ class ClusterTree:
         """Return the tree down to `depth`, or with only its first `clusters - 1` splits."""
         if (depth is not None and depth < 0) or (clusters is not None and clusters < 1):
             raise InputError("cut a tree at a depth of 0 or more, or into 1 or more clusters")
-        nodes, place = [replace(self.nodes[0], split=None, left=0)], {0: 0}
+        nodes, place = [replace(self.nodes[0], split=(), left=0)], {0: 0}
         inner = [index for index, node in enumerate(self.nodes) if node.split]
         for index in sorted(inner, key=lambda index: self.nodes[index].left):
             old = self.nodes[index]
             if index not in place or old.depth == depth or len(nodes) + 1 == 2 * (clusters or 0):
                 continue
-            assert old.split is not None
             left = split_node(nodes, place[index], old.split, self.nodes[old.left + 1].trips)
             for side in (0, 1):
                 place[old.left + side] = left + side
@@ -157,7 +179,10 @@ class ClusterTree:
 
     def save(self, path: str | Path) -> None:
         """Write the tree as one JSON file."""
-        Path(path).write_text(self.to_json(), encoding="utf-8")
+        try:
+            Path(path).write_text(self.to_json(), encoding="utf-8")
+        except OSError as error:
+            raise InputError(f"cannot write the cluster tree {path}: {error.strerror}") from None
 
     @classmethod
     def load(cls, path: str | Path) -> "ClusterTree":
@@ -170,9 +195,11 @@ class ClusterTree:
         """The routing kernel checks no bounds, so a damaged file must stop here."""
         sound = all(
             index < node.left < len(self.nodes) - 1
-            and all(0 <= feature < self._starts[-1] for feature in node.split.features)
+            and all(
+                0 <= feature < self._starts[-1] for term in node.split for feature in term.features
+            )
             for index, node in enumerate(self.nodes)
-            if node.split
+            if node.split or node.left
         )
         if not self.nodes or not sound:
             raise ValueError("a node points outside the tree")

@@ -7,7 +7,8 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 from sklearn import metrics
 
-from trajlake.clustering.groups import cut_merges, members, silhouette
+from trajlake.clustering.groups import cut_merges
+from trajlake.clustering.mixture import members
 
 
 def external_measures(truth: ArrayLike, clusters: ArrayLike) -> dict[str, float]:
@@ -39,7 +40,7 @@ def internal_measures(
     ]
     if not 0 < groups.max() < len(groups) - 1:
         return dict.fromkeys(names)
-    widths = [silhouette(_distances(matrix), groups) for matrix in similarities.values()]
+    widths = [_silhouette(_distances(matrix), groups) for matrix in similarities.values()]
     return dict(zip(names, [*widths, *_dispersion(counts.astype(float), groups)], strict=True))
 
 
@@ -55,6 +56,10 @@ def _distances(similarity: np.ndarray) -> np.ndarray:
     distances = 1 - similarity
     np.fill_diagonal(distances, 0)
     return distances
+
+
+def _silhouette(distances: np.ndarray, groups: np.ndarray) -> float:
+    return float(metrics.silhouette_score(distances, groups, metric="precomputed"))
 
 
 def _dispersion(counts: sparse.csr_array, groups: np.ndarray) -> tuple[float | None, float]:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from trajlake.clustering.aspects import MISSING, WEEKDAYS, Aspect, band_label
-from trajlake.clustering.tree import ClusterTree, Test
+from trajlake.clustering.tree import ClusterTree, Term, Test
 
 
 def in_words(tree: ClusterTree, tests: Sequence[Test], joint: str = " and ") -> str:
@@ -12,14 +12,8 @@ def in_words(tree: ClusterTree, tests: Sequence[Test], joint: str = " and ") -> 
 
 
 def in_json(tree: ClusterTree, tests: Sequence[Test]) -> str:
-    """A trip passes a test if "its counts of `values` add up to `at_least`" equals `holds`."""
-    items = []
-    for split, holds in tests:
-        aspect, places = tree.locate(split.features)
-        values = [aspect.values[place] or None for place in places]
-        items.append(
-            {"aspect": aspect.name, "values": values, "at_least": split.at_least, "holds": holds}
-        )
+    """A trip passes a test if `holds` says rightly whether it meets `all` of the terms."""
+    items = [{"holds": holds, "all": [_as_dict(tree, t) for t in split]} for split, holds in tests]
     return json.dumps(items, ensure_ascii=False)
 
 
@@ -31,9 +25,21 @@ def value_label(aspect: Aspect, place: int) -> str:
     return value if name == value else f"{name} ({value})"
 
 
+def _as_dict(tree: ClusterTree, term: Term) -> dict[str, object]:
+    aspect, places = tree.locate(term.features)
+    values = [aspect.values[place] or None for place in places]
+    return {"aspect": aspect.name, "values": values, "at_least": term.at_least}
+
+
 def _sentence(tree: ClusterTree, test: Test) -> str:
-    aspect, places = tree.locate(test.split.features)
-    holds, times = test.holds, test.split.at_least
+    if len(test.split) == 1:
+        return _clause(tree, test.split[0], test.holds)
+    together = " and ".join(_clause(tree, term, True) for term in test.split)
+    return together if test.holds else f"not ({together})"
+
+
+def _clause(tree: ClusterTree, term: Term, holds: bool) -> str:
+    (aspect, places), times = tree.locate(term.features), term.at_least
     if not aspect.repeated:
         others = sorted(set(aspect.order) - set(places))
         if not holds and others and MISSING not in aspect.values:

@@ -179,9 +179,9 @@ def _report_drift(
 
 def _nightly_options(options: ClusterSettings) -> ClusterSettings:
     """The nightly tree is of toll trips, even where the section describes other trips."""
-    others = {"aspects": ()} if options.points or options.source != "trips" else {}
-    own = {"name": NIGHTLY, "points": None, "source": "trips"}
-    return _with_full_paths(options.model_copy(update=own | others))
+    if options.points or options.source == "routes":
+        options = options.model_copy(update={"aspects": (), "points": None, "source": "trips"})
+    return _with_full_paths(options.model_copy(update={"name": NIGHTLY}))
 
 
 def _with_full_paths(options: ClusterSettings) -> ClusterSettings:

@@ -14,10 +14,12 @@ from trajlake.clustering import journeys
 from trajlake.clustering.distributed import TripSource, kept
 from trajlake.clustering.places import add_places, read_places
 from trajlake.clustering.points import coordinates, name_columns, point_layout, prepare_points
+from trajlake.clustering.sampling import KEY
 from trajlake.clustering.settings import ClusterSettings
 from trajlake.core.errors import InputError
 from trajlake.core.reading import Rows
 from trajlake.core.schemas.tolls import TRIPS
+from trajlake.core.schemas.topology import NODES, REPAIRED_TRIPS
 from trajlake.core.settings import ReadSettings
 from trajlake.core.times import TIMESTAMP, parse_times
 from trajlake.core.values import text
@@ -27,9 +29,6 @@ from trajlake.lake.store import quoted
 
 Places = dict[str, pa.Table]
 
-_NODES = pa.schema(
-    {"node_id": pa.string(), "name": pa.string(), "lon": pa.float64(), "lat": pa.float64()}
-)
 # Where and when each point was, for the joins. No aspect is likely to be called so.
 _WHERE = pa.schema({"_lon": pa.float64(), "_lat": pa.float64(), "_time": TIMESTAMP})
 
@@ -51,7 +50,7 @@ def check_inputs(settings: ClusterSettings, reading: ReadSettings) -> None:
 @contextmanager
 def open_trips(lake: Lake, settings: ClusterSettings, reading: ReadSettings) -> Iterator[Opened]:
     """Open what the settings name. Trips that take a shuffle to gather are kept meanwhile."""
-    if not settings.points and settings.source == "trips":
+    if not settings.points and settings.source != "routes":
         if not lake.has(TRIPS):
             raise InputError(
                 f"the lake {lake.store.location} has no toll trips; run `trajlake ingest` first, "
@@ -75,23 +74,27 @@ def toll_trips(
     nodes = _nodes(lake, {a: table for a, table in places.items() if a != "weather"}, settings)
     located = nodes["lon"].null_count < len(nodes)
     settings = journeys.journey_settings(settings, list(places), located)
-    trips = lake.read(TRIPS)
-    if days is not None:
-        trips = trips.where(F.col("day").isin(list(days)))
-    timed = {"speed_kmh", "duration_min"} & set(settings.aspects)
+    wanted = F.lit(True) if days is None else F.col("day").isin(list(days))
+    trips = lake.read(TRIPS).where(wanted)
+    timed = journeys.TIMED & set(settings.aspects)
     ended = [F.array_max("times").alias("ended_at")] if timed else []
     trips = trips.select("trip_id", "started_at", "day", "vehicle_type", "node_ids", *ended)
+    if settings.source == "repaired_trips":
+        repaired = lake.read(REPAIRED_TRIPS.name).where(wanted).select(*KEY, "node_ids", "driven_m")
+        trips = trips.drop("node_ids").join(repaired, list(KEY))
     if "weather" in places:
         trips = _with_starting_weather(trips, lake.store.frame(nodes), places, settings)
     derive = partial(
         journeys.toll_aspects, nodes=nodes, settings=settings, timezone=reading.timezone
     )
-    return Opened(TripSource(trips, derive, journeys.node_names(nodes)), settings)
+    return Opened(
+        TripSource(trips, derive, journeys.node_names(nodes), {"ended_at": timed}), settings
+    )
 
 
 def _nodes(lake: Lake, places: Places, settings: ClusterSettings) -> pa.Table:
-    nodes = lake.read("nodes") if lake.has("nodes") else lake.store.frame(_NODES.empty_table())
-    return add_places(nodes.select(_NODES.names), places, settings).toArrow()
+    nodes = lake.read(NODES).select("node_id", "name", "lon", "lat")
+    return add_places(nodes, places, settings).toArrow()
 
 
 def _with_starting_weather(
@@ -128,7 +131,9 @@ def _route_trips(lake: Lake, settings: ClusterSettings, reading: ReadSettings) -
             F.sort_array(_listed(["seq", *(c for c in lists if c != "seq")])).alias("_points"),
         )
     )
-    edges = routes.groupBy("trip_id").agg(F.collect_list("edge_id").alias("edge"))
+    edges = routes.groupBy("trip_id").agg(
+        F.collect_list("edge_id").alias("edge"), F.sum("driven_m").alias("driven_m")
+    )
     trips = _unzipped(paths.join(edges, "trip_id"), lists)
     derive = partial(journeys.route_aspects, settings=settings, timezone=reading.timezone)
     return Opened(TripSource(trips, derive), settings.model_copy(update={"routes_name": name}))

@@ -137,6 +137,6 @@ def _labels_of(sample: pa.Table, known: DataFrame, lake: Lake) -> np.ndarray:
 
 
 def _readability(tree: ClusterTree) -> dict[str, float]:
-    rules = [node.rule for node in tree.nodes if node.split is None and node.rule]
-    short = [len(rule.tests) <= 3 and rule.precision >= 0.9 for rule in rules]
+    rules = [node.rule for node in tree.nodes if not node.split and node.rule]
+    short = [rule.terms <= 3 and rule.precision >= 0.9 for rule in rules]
     return {"short_rule_share": float(np.mean(short))} if short else {}
