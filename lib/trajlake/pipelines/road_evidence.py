@@ -7,13 +7,15 @@ import pandas as pd
 from pyspark.sql import SparkSession
 
 from trajlake.pipelines.settings import Settings
+from trajlake.roads import amap
 from trajlake.roads.loading import load_network
 from trajlake.roads.network import Network
+from trajlake.topology.map_amap import survey_amap
 from trajlake.topology.map_boundary import outside_boundary, read_boundary
 from trajlake.topology.map_pairs import located_pairs
 from trajlake.topology.map_settings import MapSettings
 from trajlake.topology.map_survey import survey_roads
-from trajlake.topology.map_verdicts import OFF_MAP, Survey, judge
+from trajlake.topology.map_verdicts import OFF_MAP, Survey, judge, second_opinion, unsettled
 
 
 class RoadMap(NamedTuple):
@@ -27,7 +29,9 @@ class RoadMap(NamedTuple):
 def load_map(settings: Settings) -> RoadMap | None:
     """Read the roads and the boundary, and check for Amap's key. None if none is configured."""
     roads, own = settings.topology.roads, settings.topology.map
-    if not (roads or own.boundary):
+    if own.amap.enabled:
+        amap.require_key()
+    elif not (roads or own.boundary):
         return None
     return RoadMap(
         own,
@@ -45,19 +49,22 @@ def consult_map(
     `candidates` has `from_node, to_node, steps, travel_s, score, rule`, and gains `route_m,
     road_label, road_reason, route`.
     """
-    known = nodes.reset_index(drop=True).astype({"lon": float, "lat": float})
+    known, own = (
+        nodes.reset_index(drop=True).astype({"lon": float, "lat": float}),
+        road_map.settings,
+    )
+    outside = outside_boundary(spark, road_map.boundary, known, own.boundary_margin_m)
     pairs = located_pairs(known, candidates)
     survey, edge_ids = Survey.empty(), pd.Series(dtype=object)
     if road_map.network is not None:
-        located = known.dropna(subset=["lon", "lat"])
-        road_map.network.require_overlap(
-            located.lon.to_numpy(), located.lat.to_numpy(), "the nodes"
-        )
-        survey, edge_ids = survey_roads(
-            spark, road_map.network, known, pairs, road_map.settings.snap_m
-        )
-    verdicts = judge(survey, known, pairs).reindex(range(len(candidates)))
-    outside = outside_boundary(spark, road_map.boundary, known, road_map.settings.boundary_margin_m)
+        survey, edge_ids = survey_roads(spark, road_map.network, known, pairs, own.snap_m)
+    verdicts = judge(survey, known, pairs)
+    if own.amap.enabled:
+        # Requests are scarce, so none is spent on a pair that a rule has refused.
+        wanted = unsettled(verdicts) & candidates.rule.isna().to_numpy()[pairs.index]
+        survey = survey_amap(spark, own.amap, known, pairs[wanted | (pairs.trust > 0)])
+        verdicts = second_opinion(verdicts, judge(survey, known, pairs))
+    verdicts = verdicts.reindex(range(len(candidates)))
     return (
         nodes.assign(edge_id=_or_none(edge_ids.reindex(known.index)), outside_boundary=outside),
         candidates.assign(
@@ -70,4 +77,4 @@ def consult_map(
 
 
 def _or_none(cells: pd.Series) -> np.ndarray:
-    return np.where(cells.notna(), cells.to_numpy(object), None)
+    return cells.astype(object).where(cells.notna(), None).to_numpy()

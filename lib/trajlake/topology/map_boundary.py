@@ -29,7 +29,8 @@ def read_boundary(source: str, given_crs: str | None, encoding: str) -> np.ndarr
     if not cells or (wrong := shapely.get_dimensions(shapes) != 2).any():
         found = f"row {wrong.argmax() + 1} is not one" if cells else "it is empty"
         raise InputError(f"{source}: a boundary is made of polygons, and {found}")
-    lon, lat = crs.to_wgs84(*shapely.get_coordinates(shapes).T, given_crs or declared)
+    x, y = shapely.get_coordinates(shapes).T
+    lon, lat = crs.to_wgs84(x, y, given_crs or declared)
     crs.require_degrees(lon, lat, source, "topology.map.boundary_crs")
     return shapely.set_coordinates(shapely.force_2d(shapes), np.column_stack([lon, lat]))
 

@@ -30,18 +30,14 @@ def describe_edges(network: Network) -> pd.DataFrame:
     )
 
 
-def turns_back(edges: pd.DataFrame, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """Mark where the edge `after` leads straight back to the start of the edge `before`."""
-    source, target = edges.source.to_numpy(), edges.target.to_numpy()
-    return (target[after] == source[before]) & (source[before] != target[before])
-
-
 def without_u_turns(network: Network, edges: pd.DataFrame) -> Network:
     """Ban the U-turns that a map allows wherever two carriageways share a vertex."""
     arcs, turns = network.graph.arcs, network.graph.turns.copy()
     before = np.repeat(arcs["edge"], arcs["end_turn"] - arcs["first_turn"])
     after = arcs["edge"][turns["arc"]]
-    turns["kind"][turns_back(edges, before, after) & (before >= 0) & (after >= 0)] = BANNED
+    source, target = edges.source.to_numpy(), edges.target.to_numpy()
+    back = (target[after] == source[before]) & (source[before] != target[before])
+    turns["kind"][back & (before >= 0) & (after >= 0)] = BANNED
     return _rewired(network, arcs, turns)
 
 

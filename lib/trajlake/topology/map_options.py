@@ -18,7 +18,17 @@ _ON_VERTEX_M = 2
 _COST_OF_BOTH_WAYS = 0.7
 _COST_OF_LOCAL_ROAD = 0.3
 _VERTEX_BONUS = 0.3
-_COLUMNS = ["node", "kind", "number", "edge", "offset_m", "cost", "booth", "both_ways"]
+_COLUMNS = [
+    "node",
+    "kind",
+    "number",
+    "edge",
+    "offset_m",
+    "distance_m",
+    "cost",
+    "booth",
+    "both_ways",
+]
 
 
 def list_options(
@@ -31,21 +41,21 @@ def list_options(
     if near.empty:
         return near
     nearest_m = near.groupby("node").distance_m.transform("min")
-    noise_m = max(5.0, 1.5 * nearest_m.groupby(near.node).first().median())
+    noise_m = max(2.0, 1.5 * nearest_m.groupby(near.node).first().median())
     near = near.assign(
         offset_m=near.fraction * near.length_m,
         both_ways=False,
         nearest_m=nearest_m,
         reach_m=nearest_m + max(_WIDEST_ROAD_M, 4 * noise_m),
     )
-    near = near[near.distance_m <= near.reach_m].groupby("node").head(_MOST_EDGES)
-    kinds = _on_edges(near, noise_m), _on_vertices(network, near, noise_m), _beside_roads(near)
+    close = near[near.distance_m <= near.reach_m].groupby("node").head(_MOST_EDGES)
+    kinds = _on_edges(close, noise_m), _on_vertices(network, near, noise_m), _beside_roads(close)
     options = pd.concat([kind[_COLUMNS] for kind in kinds if len(kind)], ignore_index=True)
     return options.assign(option=options.groupby(["node", "kind", "number"]).ngroup())
 
 
 def _cost(near: pd.DataFrame, metres: pd.Series, noise_m: float) -> pd.Series:
-    return 0.04 * np.log1p((metres / noise_m) ** 2) + _COST_OF_LOCAL_ROAD * ~near.expressway
+    return 0.1 * np.log1p((metres / noise_m) ** 2) + _COST_OF_LOCAL_ROAD * ~near.expressway
 
 
 def _on_edges(near: pd.DataFrame, noise_m: float) -> pd.DataFrame:
@@ -63,13 +73,15 @@ def _on_vertices(network: Network, near: pd.DataFrame, noise_m: float) -> pd.Dat
     )
     places = network.locate(ends.edge, ends.offset_m)
     metres = pd.Series(distance_m(ends.lon, ends.lat, places.lon, places.lat), ends.index)
-    # Some maps have a vertex for every node, and then its coordinates' error is all that parts them.
+    # Some maps have a vertex for every node, and only the coordinates' error parts the two.
     by_design = (metres <= ends.reach_m).groupby(ends.node).any().mean() > 0.8
     favoured = by_design | (metres <= ends.nearest_m + _ON_VERTEX_M)
     both_ways = ends.two_way & ~ends.booth
     bias = np.where(both_ways, _COST_OF_BOTH_WAYS, np.where(favoured, -_VERTEX_BONUS, 0.05))
-    ends = ends.assign(cost=_cost(ends, metres, noise_m) + bias, both_ways=both_ways)
-    return ends[metres <= ends.reach_m]
+    ends = ends.assign(
+        cost=_cost(ends, metres, noise_m) + bias, distance_m=metres, both_ways=both_ways
+    )
+    return ends[metres <= ends.reach_m * (2 if by_design else 1)]
 
 
 def _beside_roads(near: pd.DataFrame) -> pd.DataFrame:

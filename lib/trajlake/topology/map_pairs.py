@@ -15,9 +15,9 @@ _SLACK_M = 500
 def located_pairs(nodes: pd.DataFrame, candidates: pd.DataFrame) -> pd.DataFrame:
     """Return the pairs of two known nodes, indexed by their position in `candidates`.
 
-    `a, b` are positions in `nodes`. `trust` is the score of a likely link, else 0. `timed_m` is
-    how far the travel time would take a vehicle, and `limit_m` the longest route that the time
-    or the nodes' places allow.
+    `a, b` are positions in `nodes`. `trust` is the score of a likely link, else 0. `limit_m` is
+    the longest route that the travel time or the nodes' places allow. `share_a` is the pair's
+    share of the steps from `a`, and `share_b` of those to `b`.
     """
     ids = pd.Index(nodes.node_id)
     pairs = pd.DataFrame(
@@ -34,7 +34,6 @@ def located_pairs(nodes: pd.DataFrame, candidates: pd.DataFrame) -> pd.DataFrame
     speed = _usual_speed(pairs.assign(straight_m=straight_m))
     return pairs.assign(
         straight_m=straight_m,
-        timed_m=speed * pairs.travel_s,
         limit_m=np.fmax(
             _FASTEST * speed * (pairs.travel_s + _SLACK_S), _BENDIEST * straight_m + _SLACK_M
         ),
@@ -44,7 +43,7 @@ def located_pairs(nodes: pd.DataFrame, candidates: pd.DataFrame) -> pd.DataFrame
 
 
 def _usual_speed(pairs: pd.DataFrame) -> float:
-    """Take it from the straighter of the likely links, whose roads are hardly longer than a line."""
+    """Take it from the straighter likely links, whose roads are hardly longer than a line."""
     sound = pairs.query("trust > 0 and straight_m > 500 and travel_s > 10")
     return (sound.straight_m / sound.travel_s).quantile(0.7) if len(sound) >= 5 else _USUAL_MPS
 

@@ -1,4 +1,4 @@
-"""Routes between placed nodes, on a road network."""
+"""Routes between positions on a road network, and what they drive past."""
 
 import numpy as np
 import pandas as pd
@@ -9,34 +9,60 @@ from trajlake.core.geodesy import distance_m
 from trajlake.roads.edges import spans
 from trajlake.roads.network import Network
 from trajlake.roads.routing import shortest_routes
-from trajlake.topology.map_graph import turns_back
-from trajlake.topology.map_placing import requests_between
 
+_REQUESTS_AT_ONCE = 250_000
 _TOLERANCE_M = 0.5
+_U_TURN_DEGREES = 170
+
+
+def every_route(
+    network: Network, weight: np.ndarray, pairs: pd.DataFrame, positions: pd.DataFrame
+) -> pd.DataFrame:
+    """Route each pair between every two positions of its nodes, within its `limit_m`.
+
+    Return `pair, a, b, option_a, option_b, route_m, start_m, edges`, shortest first.
+    """
+    sizes = positions.groupby("node").size()
+    requests = (pairs.a.map(sizes) * pairs.b.map(sizes)).sum()
+    batches = np.array_split(pairs.sort_values("a").index, 1 + requests // _REQUESTS_AT_ONCE)
+    found = [_routes(network, weight, pairs.loc[batch], positions) for batch in batches]
+    return pd.concat(found).sort_values("route_m", kind="stable", ignore_index=True)
 
 
 def best_routes(
     network: Network, weight: np.ndarray, pairs: pd.DataFrame, positions: pd.DataFrame
 ) -> pd.DataFrame:
-    """Return `route_m, start_m, edges` of each pair that has a route within its `limit_m`."""
-    r = requests_between(pairs, positions)
-    ends = r.edge_a, r.offset_m_a, r.edge_b, r.offset_m_b
-    routes = shortest_routes(network, *ends, r.limit_m, weight)
+    """Return the shortest of `every_route`, by pair."""
+    routes = every_route(network, weight, pairs, positions).drop_duplicates("pair")
+    return routes.set_index("pair")[["route_m", "start_m", "edges"]].sort_index()
+
+
+def _routes(
+    network: Network, weight: np.ndarray, pairs: pd.DataFrame, positions: pd.DataFrame
+) -> pd.DataFrame:
+    ends = positions[["node", "option", "edge", "offset_m"]].set_index("node")
+    r = pairs[["a", "b", "limit_m"]].rename_axis("pair").reset_index()
+    for end in "ab":
+        r = r.join(ends.add_suffix(f"_{end}"), on=end, how="inner").reset_index(drop=True)
+    routes = shortest_routes(
+        network, r.edge_a, r.offset_m_a, r.edge_b, r.offset_m_b, r.limit_m, weight
+    )
     found = r.assign(route_m=routes.length_m, start_m=r.offset_m_a)[routes.length_m < np.inf]
-    best = found.sort_values("route_m", kind="stable").drop_duplicates("pair")
-    edges = pd.Series([routes.edges_of(row) for row in best.index], best.index, object)
-    return best.assign(edges=edges).set_index("pair")[["route_m", "start_m", "edges"]].sort_index()
+    edges = pd.Series([routes.edges_of(row) for row in found.index], found.index, object)
+    return found[["pair", "a", "b", "option_a", "option_b", "route_m", "start_m"]].assign(
+        edges=edges
+    )
 
 
-def legs_of(routes: pd.DataFrame, edges: pd.DataFrame) -> pd.DataFrame:
-    """Return a row for each `pair` and `edge` driven, with how far into the route it starts."""
+def legs_of(routes: pd.DataFrame, network: Network) -> pd.DataFrame:
+    """Return a row for each `edge` of each `route` (its index), with how far in the edge starts."""
     counts = routes.edges.map(len).to_numpy(int)
     edge = np.concatenate([np.zeros(0, int), *routes.edges])
-    before_m = np.append(0, np.cumsum(edges.length_m.to_numpy()[edge]))
+    before_m = np.append(0, np.cumsum(network.length_m[edge]))
     origin_m = before_m[offsets_of(counts)[:-1]] + routes.start_m.to_numpy()
     return pd.DataFrame(
         {
-            "pair": np.repeat(routes.index, counts),
+            "route": np.repeat(routes.index, counts),
             "edge": edge,
             "starts_m": before_m[:-1] - np.repeat(origin_m, counts),
             "route_m": np.repeat(routes.route_m.to_numpy(), counts),
@@ -48,23 +74,36 @@ def driven_past(legs: pd.DataFrame, positions: pd.DataFrame, on: list[str]) -> p
     """Return the positions that lie between a route's ends, each with its `along_m`."""
     met = legs.merge(positions, on=on)
     met["along_m"] = met.starts_m + met.offset_m
-    return met[met.along_m.between(_TOLERANCE_M, met.route_m - _TOLERANCE_M)]
+    return met[_between_ends(met.along_m, met.route_m)]
 
 
-def with_u_turn(legs: pd.DataFrame, edges: pd.DataFrame) -> np.ndarray:
-    pair, edge = legs.pair.to_numpy(), legs.edge.to_numpy()
-    return np.unique(pair[1:][(pair[1:] == pair[:-1]) & turns_back(edges, edge[:-1], edge[1:])])
+def _between_ends(along_m: pd.Series, route_m: pd.Series) -> pd.Series:
+    return along_m.between(_TOLERANCE_M, route_m - _TOLERANCE_M)
 
 
-def off_the_expressway(legs: pd.DataFrame, edges: pd.DataFrame) -> np.ndarray:
-    """Return the pairs that drive a local road. One may lead out of the first booth, or into the last."""
-    inner = legs.pair.duplicated() & legs.pair.duplicated(keep="last")
-    return legs.pair[inner & ~edges.expressway.to_numpy()[legs.edge]].unique()
+def with_u_turn(legs: pd.DataFrame, network: Network) -> np.ndarray:
+    """Return the routes that double back at a vertex."""
+    edge = legs.edge.to_numpy()
+    arriving = np.roll(network.locate(edge, network.length_m[edge]).bearing, 1)
+    angle = degrees_apart(arriving, network.locate(edge, 0).bearing)
+    return legs.route[
+        (angle > _U_TURN_DEGREES) & _between_ends(legs.starts_m, legs.route_m)
+    ].unique()
 
 
-def draw(network: Network, routes: pd.DataFrame, legs: pd.DataFrame) -> np.ndarray:
+def degrees_apart(bearing: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return np.abs((bearing - other + 180) % 360 - 180)
+
+
+def off_the_expressway(legs: pd.DataFrame, network: Network) -> np.ndarray:
+    """Return the routes that take a local road, other than one that a booth stands on."""
+    inner = legs.route.duplicated() & legs.route.duplicated(keep="last")
+    return legs.route[inner & ~network.expressway[legs.edge]].unique()
+
+
+def draw(legs: pd.DataFrame, network: Network) -> np.ndarray:
     """Return each route as a Shapely line, from its first node to its last."""
-    if routes.empty:
+    if legs.empty:
         return np.zeros(0, object)
     used, which = np.unique(legs.edge, return_inverse=True)
     points, offsets_m, starts = _vertices(network, used)
@@ -72,16 +111,14 @@ def draw(network: Network, routes: pd.DataFrame, legs: pd.DataFrame) -> np.ndarr
     rows, leg = spans(starts[which], counts), np.repeat(np.arange(len(legs)), counts)
     along_m = legs.starts_m.to_numpy()[leg] + offsets_m[rows]
     inside = (along_m > 0) & (along_m < legs.route_m.to_numpy()[leg])
-    first, last = (legs.drop_duplicates("pair", keep=end) for end in ("first", "last"))
-    begin = network.locate(first.edge, -first.starts_m)
-    finish = network.locate(last.edge, last.route_m - last.starts_m)
-    every = np.arange(len(routes))
-    owner = np.concatenate([every, routes.index.get_indexer(legs.pair)[leg[inside]], every])
+    first, last = (legs.drop_duplicates("route", keep=end) for end in ("first", "last"))
+    begin = np.column_stack(network.locate(first.edge, -first.starts_m)[:2])
+    finish = np.column_stack(network.locate(last.edge, last.route_m - last.starts_m)[:2])
+    every = np.arange(len(first))
+    owner = np.concatenate([every, pd.factorize(legs.route)[0][leg[inside]], every])
     order = np.argsort(owner, kind="stable")
-    line = np.vstack(
-        [np.column_stack(begin[:2]), points[rows[inside]], np.column_stack(finish[:2])]
-    )
-    return shapely.linestrings(line[order], indices=owner[order])
+    vertices = np.vstack([begin, points[rows[inside]], finish])
+    return shapely.linestrings(vertices[order], indices=owner[order])
 
 
 def _vertices(network: Network, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

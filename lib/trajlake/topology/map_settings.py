@@ -2,23 +2,10 @@
 
 from typing import Annotated
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
+from pydantic import Field, NonNegativeFloat
 
 from trajlake.core.settings import Section
-
-
-class AmapSettings(Section):
-    """The `[topology.map.amap]` section. The key is no setting: it comes from the environment."""
-
-    enabled: bool = False
-    url: Annotated[str, Field(pattern=r"^https?://[^?@\s]+$")] = (
-        "https://restapi.amap.com/v3/direction/driving"
-    )
-    cache: str = "~/.cache/trajlake/amap"
-    cache_days: PositiveFloat = 30
-    requests_per_second: PositiveFloat = 3
-    # In one run. The busiest pairs are asked first, and the rest wait for later runs.
-    max_requests: NonNegativeInt = 5000
+from trajlake.roads.amap_settings import AmapSettings
 
 
 class MapSettings(Section):

@@ -1,5 +1,7 @@
 """Survey a road file: place the nodes, route the pairs, and see what each route passes."""
 
+import logging
+
 import numpy as np
 import pandas as pd
 from pyspark.sql import SparkSession
@@ -10,13 +12,15 @@ from trajlake.topology import map_routes
 from trajlake.topology.map_graph import describe_edges, stopping_at, without_u_turns
 from trajlake.topology.map_options import list_options
 from trajlake.topology.map_placing import place_nodes
+from trajlake.topology.map_routes import best_routes, driven_past, legs_of
 from trajlake.topology.map_verdicts import Survey
 
-# No link is longer, whatever its travel time says.
+log = logging.getLogger(__name__)
+
+# A route that passes no node is sought this far, whatever the travel time says.
 _LONGEST_LINK_M = 100_000
 _LOCAL_ROAD_WEIGHT = 2
-# A long straight edge is drawn in degrees and measured in metres, so allow its points some play.
-_ON_ROUTE_M = 25
+_BESIDE_M = 100
 
 
 def survey_roads(
@@ -24,33 +28,49 @@ def survey_roads(
 ) -> tuple[Survey, pd.Series]:
     """Return the survey, and the `edge_id` of each node that has a place."""
     edges = describe_edges(network)
-    usable = np.flatnonzero(edges.usable)
-    near = points_near(spark, nodes.lon, nodes.lat, network.geometry(usable), snap_m)
-    near = near.assign(node=near.point, edge=usable[near["shape"]])
-    options = list_options(network, edges, nodes, near)
+    options = list_options(network, edges, nodes, _roads_near(spark, network, edges, nodes, snap_m))
     if options.empty or pairs.empty:
         return Survey.empty(), pd.Series(dtype=object)
-    onward = without_u_turns(network, edges)
-    positions = place_nodes(onward, np.where(edges.usable, 1, np.inf), options, pairs)
-    routes, blocking = _route(network, onward, edges, pairs, positions)
-    legs = map_routes.legs_of(routes, edges)
+    onward, weight = without_u_turns(network, edges), np.where(edges.usable, 1, np.inf)
+    positions = place_nodes(onward, weight, options, pairs)
+    routes, blocking = _route(network, onward, weight, pairs, positions)
+    legs = legs_of(routes, network)
     routes = routes.assign(
-        line=map_routes.draw(network, routes, legs),
-        u_turn=routes.index.isin(map_routes.with_u_turn(legs, edges)),
-        leaves=routes.index.isin(map_routes.off_the_expressway(legs, edges)),
+        line=map_routes.draw(legs, network),
+        u_turn=routes.last_resort | routes.index.isin(map_routes.with_u_turn(legs, network)),
+        leaves=routes.index.isin(map_routes.off_the_expressway(legs, network)),
     )
-    passed = _passed(spark, network, routes, legs, blocking)
-    placed = positions.node.unique()
-    asked = pairs.index[pairs.a.isin(placed) & pairs.b.isin(placed)]
+    beside = _beside(spark, network, routes, blocking)
+    passed = driven_past(legs.rename(columns={"route": "pair"}), beside, ["pair", "edge"])
+    unsure_m = 2 + 2.5 * positions.distance_m.quantile(0.9)
+    skirted = beside[beside.distance_m <= unsure_m]
     edge = positions.groupby("node").edge.first()
     edge_ids = pd.Series(network.edges["edge_id"].take(edge.to_numpy()).to_pylist(), edge.index)
-    return Survey(placed, asked, routes, passed), edge_ids
+    return Survey(edge.index.to_numpy(), pairs.index, routes, skirted, passed), edge_ids
+
+
+def _roads_near(
+    spark: SparkSession, network: Network, edges: pd.DataFrame, nodes: pd.DataFrame, snap_m: float
+) -> pd.DataFrame:
+    """Join nodes to the carriageways near them, and say so if the two do not belong together."""
+    located = nodes.dropna(subset=["lon", "lat"])
+    network.require_overlap(located.lon.to_numpy(), located.lat.to_numpy(), "the nodes")
+    usable = np.flatnonzero(edges.usable)
+    near = points_near(spark, nodes.lon, nodes.lat, network.geometry(usable), snap_m)
+    if near.point.nunique() < 0.5 * len(nodes):
+        log.warning(
+            "Only %d of %d nodes are within %g m of an expressway (%d have no coordinates), so "
+            "traffic alone judges the rest; check the road file's area and roads.crs, which for "
+            "Chinese maps is often GCJ-02",
+            *(near.point.nunique(), len(nodes), snap_m, len(nodes) - len(located)),
+        )
+    return near.assign(node=near.point, edge=usable[near["shape"]])
 
 
 def _route(
     network: Network,
     onward: Network,
-    edges: pd.DataFrame,
+    weight: np.ndarray,
     pairs: pd.DataFrame,
     positions: pd.DataFrame,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -59,41 +79,31 @@ def _route(
     A route that passes no node is taken even if it is not the shortest, as on a road that runs
     beside a gantry. Failing that the shortest is; failing that, one by local roads or a U-turn.
     """
-    expressway = np.where(edges.usable, 1, np.inf)
-    shortest = map_routes.best_routes(onward, expressway, pairs, positions)
-    blocking = _blocking(positions, shortest[pairs.trust[shortest.index] > 0], edges)
-    local = np.flatnonzero(~edges.expressway)
-    clear = map_routes.best_routes(
-        stopping_at(onward, np.append(blocking.edge, local)),
-        expressway,
-        pairs.assign(limit_m=np.fmax(pairs.limit_m, _LONGEST_LINK_M)),
-        positions,
-    )
+    shortest = best_routes(onward, weight, pairs, positions)
+    blocking = _blocking(positions, legs_of(shortest[pairs.trust[shortest.index] > 0], network))
+    stopping = stopping_at(onward, np.append(blocking.edge, np.flatnonzero(~network.expressway)))
+    far = pairs.assign(limit_m=np.fmax(pairs.limit_m, _LONGEST_LINK_M))
+    clear = best_routes(stopping, weight, far, positions)
     routes = pd.concat([clear, shortest.drop(clear.index, errors="ignore")])
-    anyhow = np.where(edges.expressway, 1, _LOCAL_ROAD_WEIGHT)
-    rest = map_routes.best_routes(network, anyhow, pairs.drop(routes.index), positions)
-    return pd.concat([routes, rest]).sort_index(), blocking
+    anyhow = np.where(network.expressway, 1, _LOCAL_ROAD_WEIGHT)
+    rest = best_routes(network, anyhow, pairs.drop(routes.index), positions)
+    routes = pd.concat([routes, rest]).sort_index()
+    return routes.assign(last_resort=routes.index.isin(rest.index)), blocking
 
 
-def _blocking(positions: pd.DataFrame, links: pd.DataFrame, edges: pd.DataFrame) -> pd.DataFrame:
-    """Leave out the booths that through traffic passes, on a map that draws booths on the main line."""
+def _blocking(positions: pd.DataFrame, likely_legs: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the booths that through traffic passes, if the map has them on the main line."""
     booths = positions[positions.booth]
-    passed = map_routes.driven_past(
-        map_routes.legs_of(links, edges), booths, ["edge"]
-    ).node.unique()
+    passed = driven_past(likely_legs, booths, ["edge"]).node.unique()
     on_main_line = len(passed) > 0.3 * booths.node.nunique()
     return positions[~positions.node.isin(passed)] if on_main_line else positions
 
 
-def _passed(
-    spark: SparkSession,
-    network: Network,
-    routes: pd.DataFrame,
-    legs: pd.DataFrame,
-    positions: pd.DataFrame,
+def _beside(
+    spark: SparkSession, network: Network, routes: pd.DataFrame, positions: pd.DataFrame
 ) -> pd.DataFrame:
-    """Join routes to the nodes beside them, and keep those on the very carriageway driven."""
+    """Join routes to the positions beside them, on whichever carriageway."""
     places = network.locate(positions.edge, positions.offset_m)
-    near = points_near(spark, places.lon, places.lat, routes.line.to_numpy(), _ON_ROUTE_M)
-    beside = positions.iloc[near.point].assign(pair=routes.index[near["shape"]])
-    return map_routes.driven_past(legs, beside, ["pair", "edge"])[["pair", "node", "along_m"]]
+    near = points_near(spark, places.lon, places.lat, routes.line.to_numpy(), _BESIDE_M)
+    beside = positions[["node", "edge", "offset_m"]].iloc[near.point]
+    return beside.assign(pair=routes.index[near["shape"]], distance_m=near.distance_m.to_numpy())

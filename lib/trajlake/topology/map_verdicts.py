@@ -14,7 +14,7 @@ PASSES_UNSEEN = "the route takes a way that traffic does not, by node"
 LEAVES = "the route leaves the expressway"
 NO_ROUTE = "no route is short enough for the travel time"
 U_TURN = "the route needs a U-turn that the map may not rule out"
-MAY_PASS = "the route may pass a node that is not on the map"
+MAY_PASS = "the route may pass a node whose place is unsure"
 OFF_MAP = "a node is not on the map"
 NOT_ASKED = "the map was not asked"
 
@@ -30,14 +30,15 @@ class Survey(NamedTuple):
     placed: np.ndarray  # the nodes whose carriageway is known
     asked: pd.Index  # the pairs for which a route was sought
     routes: pd.DataFrame  # by pair: route_m, line, u_turn, leaves
-    passed: pd.DataFrame  # pair, node, along_m
+    skirted: pd.DataFrame  # pair, node: the nodes that may stand on each route
+    passed: pd.DataFrame  # pair, node, along_m: those that do
 
     @classmethod
     def empty(cls) -> Self:
         none = np.zeros(0, int)
         routes = pd.DataFrame(dict.fromkeys(["route_m", "line", "u_turn", "leaves"], none))
         passed = pd.DataFrame(dict.fromkeys(["pair", "node", "along_m"], none))
-        return cls(none, pd.Index(none), routes, passed)
+        return cls(none, pd.Index(none), routes, passed, passed)
 
 
 def judge(survey: Survey, nodes: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
@@ -54,7 +55,7 @@ def judge(survey: Survey, nodes: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFr
         PASSES_UNSEEN: pairs.index.isin(_unseen(passed, pairs)),
         PASSES: passes,
         U_TURN: routes.u_turn.eq(True) | _turns_anywhere(pairs, routes, clear),
-        MAY_PASS: _over_unplaced(pairs, survey.placed, len(nodes)),
+        MAY_PASS: _over_unplaced(pairs, survey.placed, len(nodes)) | _skirts(pairs, survey.skirted),
     }
     kind = pd.Series(np.select(list(cases.values()), list(cases), DIRECT), pairs.index, object)
     first = passed.drop_duplicates("pair").set_index("pair").node.map(nodes.node_id)
@@ -70,8 +71,20 @@ def judge(survey: Survey, nodes: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFr
     )
 
 
+def unsettled(verdicts: pd.DataFrame) -> pd.Series:
+    """Mark the verdicts that a fuller map might change."""
+    return ~verdicts.road_reason.str.startswith((DIRECT, PASSES)).astype(bool)
+
+
+def second_opinion(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    """Take the second source's verdict where it has one and the first's is unsettled."""
+    better = unsettled(first) & (second.road_label.notna() | (first.road_reason == OFF_MAP))
+    return pd.concat([first[~better], second[better]]).sort_index()
+
+
 def _other_nodes(passed: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
     """Return the nodes that each route passes, in order, less its own two."""
+    passed = passed[["pair", "node", "along_m"]]
     passed = passed.join(pairs[["a", "b", "steps"]], on="pair").query("node != a and node != b")
     return passed.sort_values(["pair", "along_m", "node"]).drop_duplicates(["pair", "node"])
 
@@ -112,3 +125,11 @@ def _over_unplaced(pairs: pd.DataFrame, placed: np.ndarray, size: int) -> np.nda
         reached = reached + reached @ onward
     a, b = (reached @ joins(off_a)).nonzero()
     return np.isin(pairs.a * size + pairs.b, a.astype(np.int64) * size + b)
+
+
+def _skirts(pairs: pd.DataFrame, skirted: pd.DataFrame) -> np.ndarray:
+    """Mark the pairs that traffic takes for skips over a node that stands just off their route."""
+    likely = pairs.loc[pairs.trust > 0, ["a", "b"]]
+    doubted = skirted[["pair", "node"]].join(pairs[pairs.trust == 0], on="pair", how="inner")
+    doubted = doubted.merge(likely.rename(columns={"b": "node"}))
+    return pairs.index.isin(doubted.merge(likely.rename(columns={"a": "node"})).pair)

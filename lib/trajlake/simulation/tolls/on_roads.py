@@ -25,8 +25,8 @@ def network_on_roads(roads: Network, seed: int = 0) -> TollNetwork:
     tolled, local = numbered[edges.expressway], numbered[~edges.expressway]
     nodes = _nodes(_sections(tolled, np.union1d(local.source, local.target)))
     nodes["offset_m"] = rng.uniform(0.2, 0.8, len(nodes)) * roads.length_m[nodes.edge]
-    links = links_on_roads(tolled, nodes) if len(nodes) else ()
-    if not len(links):
+    links = links_on_roads(tolled, nodes) if len(nodes) else pd.DataFrame()
+    if links.empty:
         raise InputError(
             "these roads have no expressway with ways on and off it, so there is nothing to toll; "
             "give a larger extract, or mark edges in the column `expressway`"

@@ -1,0 +1,33 @@
+"""`trajlake export`."""
+
+import datetime as dt
+from typing import Annotated
+
+from typer import Argument, Option
+
+from trajlake.cli.app import ConfigOption, JsonOption, LakeOption, app
+from trajlake.cli.output import show_json, show_text
+
+
+@app.command()
+def export(
+    table: Annotated[str, Argument(help="A lake table, or `doubtful` for the links to review.")],
+    out: Annotated[str, Option(help="A .csv, .parquet, .geojson or .gpkg file.")],
+    lake: LakeOption = None,
+    as_of: Annotated[
+        dt.datetime | None, Option(formats=["%Y-%m-%d"], help="The topology of a past day.")
+    ] = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a table as CSV, Parquet, GeoJSON or GeoPackage."""
+    from trajlake.pipelines.settings import load_settings
+
+    settings = load_settings(config, lake=lake)
+    from trajlake.pipelines.export import export
+
+    rows = export(settings, table, out, as_of.date() if as_of else None)
+    if as_json:
+        show_json({"table": table, "rows": rows, "out": out})
+    else:
+        show_text(f"Wrote {rows:,} rows of {table} to {out}")
