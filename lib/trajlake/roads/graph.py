@@ -13,6 +13,7 @@ import numpy as np
 from trajlake.roads.jit import inner
 
 WRONG_WAY = -1  # the `edge` of an arc that may not be driven
+MAX_DEGREE = 1024  # of a node
 
 # Kinds of turn. The first two are legal.
 CHOSEN, ONLY_WAY_ON, BANNED, INTO_WRONG_WAY = range(4)

@@ -75,7 +75,7 @@ def _fill_buckets(
 @inner
 def lines_near(graph: Graph, lon: float, lat: float, radius_m: float, hits: np.ndarray) -> int:
     """Fill `hits` with the nearest point of each pass of a line within the radius; count them."""
-    lon, size, count = unwrapped(graph, lon), graph.grid[0], np.uint32(0)
+    lon, size, count = unwrapped(graph, lon), graph.grid[0], 0
     east_m, north_m = metres_per_degree(lat)
     wide, high = radius_m / max(east_m, 100.0), radius_m / north_m
     west, east = _cell(lon - wide, size["cell_lon"]), _cell(lon + wide, size["cell_lon"])
@@ -85,16 +85,12 @@ def lines_near(graph: Graph, lon: float, lat: float, radius_m: float, hits: np.n
             first = _bucket(column, row, buckets)
             end = min(first + east + 1 - column, buckets)
             column += end - first
-            for entry in range(
-                np.uint32(graph.bucket_starts[first]), np.uint32(graph.bucket_starts[end])
-            ):
-                vertex, hit = np.uint32(graph.segments[entry]), hits[count]
+            for vertex in graph.segments[graph.bucket_starts[first] : graph.bucket_starts[end]]:
+                # Every segment is written and only near ones are counted, which needs no branch.
+                hit = hits[count]
                 squared_m, hit["along_m"] = project(graph, vertex, lon, lat, east_m, north_m)
-                hit["line"], hit["distance_m"] = (
-                    graph.vertices[vertex]["line"],
-                    np.sqrt(np.float32(squared_m)),
-                )
-                count = np.uint32(min(count + (squared_m <= radius_m * radius_m), len(hits) - 1))
+                hit["line"], hit["distance_m"] = graph.vertices[vertex]["line"], np.sqrt(squared_m)
+                count = min(count + (squared_m <= radius_m * radius_m), len(hits) - 1)
     return _merge_passes(hits, count)
 
 

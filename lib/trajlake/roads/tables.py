@@ -17,6 +17,7 @@ from trajlake.core.reading import conform, read_table
 from trajlake.core.settings import ReadSettings
 from trajlake.roads import crs, shapes
 from trajlake.roads.edges import Edges
+from trajlake.roads.graph import MAX_DEGREE
 from trajlake.roads.settings import RoadSettings
 
 LAYOUT = Layout(
@@ -46,6 +47,7 @@ def read_edges(source: Path | Any, settings: RoadSettings, encoding: str) -> Edg
     columns = {column: _ids(table, column, name) for column in ("edge_id", "source", "target")}
     _require_unique(columns["edge_id"], name)
     columns |= {"speed_mps": _speeds(table, name), "expressway": _expressway(table, name)}
+    _require_junctions(columns, name)
     lines = _lines(table, name)
     x, y = shapely.get_coordinates(lines).T
     lon, lat = crs.to_wgs84(x, y, settings.crs or declared)
@@ -113,6 +115,15 @@ def _require_unique(edge_ids: pa.Array, name: str) -> None:
         repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))[0].as_py()
         raise InputError(
             f"{name}: edge_id {repeated!r} appears twice; give each direction of a road its own id"
+        )
+
+
+def _require_junctions(columns: dict[str, pa.Array], name: str) -> None:
+    counts = pa.concat_arrays([columns["source"], columns["target"]]).value_counts()
+    if len(crowded := counts.filter(pc.greater(counts.field("counts"), MAX_DEGREE))):
+        raise InputError(
+            f"{name}: the node {crowded[0]['values'].as_py()!r} ends {crowded[0]['counts']} edges;"
+            " give each junction an id of its own in source and target"
         )
 
 

@@ -1,0 +1,36 @@
+"""Send a network to Spark's workers: one file for each executor, mapped by all of its tasks."""
+
+import hashlib
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from pyspark import SparkFiles
+from pyspark.sql import SparkSession
+
+from trajlake.roads.loading import SAVED_SUFFIX
+from trajlake.roads.network import Network
+
+
+@cache
+def _outbox() -> tempfile.TemporaryDirectory[str]:
+    """Spark serves files from where they lie, so they stay until the driver ends."""
+    return tempfile.TemporaryDirectory(prefix="trajlake-")
+
+
+def ship(network: Network, spark: SparkSession) -> str:
+    """Send the network, and return its name for `fetch`. The name is a hash of its content."""
+    with tempfile.NamedTemporaryFile(dir=_outbox().name) as draft:
+        network.save(Path(draft.name))
+        digest = hashlib.file_digest(draft, "sha256").hexdigest()[:24]
+        path = Path(_outbox().name, digest + SAVED_SUFFIX)
+        if not path.exists():
+            path.hardlink_to(draft.name)
+    spark.addArtifacts(str(path), file=True)
+    return path.name
+
+
+@cache
+def fetch(name: str) -> Network:
+    """Return a shipped network, inside a task."""
+    return Network.open(Path(SparkFiles.get(name)))

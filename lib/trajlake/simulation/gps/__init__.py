@@ -1,0 +1,1 @@
+"""GPS trips with known truth."""

@@ -1,0 +1,71 @@
+"""Where along its route a simulated vehicle is at each fix."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trajlake.core.arrays import offsets_of, owners
+from trajlake.roads.network import Network
+from trajlake.simulation.gps.routes import Paths, speeds_mps
+from trajlake.simulation.gps.settings import GpsSimulation
+
+_STOP_LINE_M = 8.0  # before the junction
+
+
+class Motion(NamedTuple):
+    """The true state at each fix, by trip and time."""
+
+    starts: np.ndarray
+    leg: np.ndarray  # a position in `Paths.edges`
+    offset_m: np.ndarray
+    seconds: np.ndarray  # since the trip's start
+    speed_mps: np.ndarray
+
+
+def _within(offsets: np.ndarray) -> np.ndarray:
+    return np.arange(offsets[-1]) - offsets[owners(offsets)]
+
+
+def paper_motion(
+    network: Network, paths: Paths, settings: GpsSimulation, rng: np.random.Generator
+) -> Motion:
+    """Lay points D apart on each edge, and keep r1 to r2 of them in the order of travel."""
+    length_m = network.length_m[paths.edges]
+    laid = offsets_of(np.maximum(length_m // settings.spacing_m, 1).astype(int))
+    leg = owners(laid)
+    wanted = rng.integers(settings.fewest_per_edge, settings.most_per_edge + 1, len(length_m))
+    shuffled = np.lexsort((rng.random(len(leg)), leg))
+    kept = np.sort(shuffled[_within(laid) < wanted[leg]])
+    leg, starts = leg[kept], kept.searchsorted(laid[paths.starts])
+    from_middle = _within(laid)[kept] - (np.diff(laid)[leg] - 1) / 2
+    offset_m = length_m[leg] / 2 + from_middle * settings.spacing_m
+    return Motion(
+        starts, leg, offset_m, _within(starts) * settings.interval_s, np.full(len(leg), np.nan)
+    )
+
+
+def realistic_motion(
+    network: Network, paths: Paths, settings: GpsSimulation, rng: np.random.Generator
+) -> Motion:
+    """Drive below the limit at a speed that varies by edge, wait at some junctions, and sample."""
+    trip, length_m = owners(paths.starts), network.length_m[paths.edges]
+    first, last, legs = paths.starts[:-1], paths.starts[1:] - 1, len(trip)
+    speed = speeds_mps(network)[paths.edges] * rng.uniform(0.55, 0.95, len(first))[trip]
+    speed *= rng.lognormal(0, 0.15, legs)
+    wait_s = rng.exponential(settings.stop_s, legs) * (rng.random(legs) < settings.stop_share)
+    wait_s[last] = 0
+    # Each edge takes three phases: up to the stop line, the wait, and on to the junction.
+    line_m = np.maximum(length_m - _STOP_LINE_M, length_m / 2)
+    phase_s = np.stack([line_m / speed, wait_s, (length_m - line_m) / speed], axis=1).ravel()
+    clock = np.r_[0, phase_s.cumsum()]
+    begins = clock[3 * first] + rng.uniform(0, 0.45, len(first)) * (length_m / speed)[first]
+    ends = clock[3 * last + 3] - rng.uniform(0.01, 0.45, len(first)) * (length_m / speed)[last]
+    starts = offsets_of(((ends - begins) // settings.interval_s).astype(int) + 1)
+    seconds = _within(starts) * settings.interval_s
+    now = begins[owners(starts)] + seconds
+    phase = np.minimum(clock.searchsorted(now, "right") - 1, 3 * last[owners(starts)] + 2)
+    leg, kind = np.divmod(phase, 3)
+    speed = speed[leg] * (kind != 1)
+    return Motion(
+        starts, leg, line_m[leg] * (kind > 0) + speed * (now - clock[phase]), seconds, speed
+    )

@@ -1,0 +1,42 @@
+"""What `simulate gps` generates."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from trajlake.core.settings import Section
+
+
+class GpsSimulation(Section):
+    trips: int = Field(1000, ge=1)
+    seed: int = Field(0, ge=0)
+    # "paper" follows the paper's four steps; "realistic" drives good routes against a clock.
+    style: Literal["realistic", "paper"] = "realistic"
+    interval_s: float = Field(20, ge=0.1)
+
+    # The paper's N, D and [r1, r2].
+    edges: int = Field(6, ge=1)
+    spacing_m: float = Field(10, ge=0.5)
+    fewest_per_edge: int = Field(1, ge=1)
+    most_per_edge: int = Field(6, ge=1)
+
+    length_m: float = Field(5000, gt=0)  # of a typical realistic trip
+    stop_share: float = Field(0.1, ge=0, le=1)  # of junctions, where the vehicle waits
+    stop_s: float = Field(25, gt=0)  # the mean wait
+    habit: float = Field(0, ge=0, le=2)  # how strongly all drivers favour some roads
+    sensors: bool = False  # whether speed_mps and heading are reported
+
+    noise_m: float = Field(15, ge=0)  # the standard deviation on each axis
+    correlation_s: float = Field(0, ge=0)  # the time in which the noise forgets itself
+    bias_m: float = Field(0, ge=0)  # an error that belongs to the place
+    bias_scale_m: float = Field(500, gt=0)  # the distance over which that changes
+    outlier_share: float = Field(0, ge=0, le=1)
+    outlier_m: float = Field(300, gt=0)
+    # Habits and bias follow this, so that trips of different seeds can share them.
+    place_seed: int = Field(0, ge=0)
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.fewest_per_edge > self.most_per_edge:
+            raise ValueError("fewest_per_edge must not exceed most_per_edge")
+        return self
