@@ -5,10 +5,13 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import psutil
-from pyspark import SparkContext
+from pyspark import SparkConf, SparkContext
+from pyspark.errors import PySparkRuntimeError
+from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
 from trajlake.core.errors import InputError
@@ -20,6 +23,7 @@ _EXTENSIONS = (
 )
 _CATALOG = ("spark.sql.catalog.spark_catalog", "org.apache.spark.sql.delta.catalog.DeltaCatalog")
 _JAVA_VERSIONS = (17, 21)
+_ON_ONE_MACHINE = {"spark.databricks.delta.snapshotPartitions": "1"}
 
 
 def get_spark() -> SparkSession:
@@ -84,10 +88,21 @@ def _local() -> SparkSession:
         "spark.sql.shuffle.partitions": str(2 * cores),
         _CATALOG[0]: _CATALOG[1],
     }
+    _launch_quietly(SparkConf(loadDefaults=False).setAll(list(settings.items())))
     return _start(settings | _ON_ONE_MACHINE)
 
 
-_ON_ONE_MACHINE = {"spark.databricks.delta.snapshotPartitions": "1"}
+def _launch_quietly(conf: SparkConf) -> None:
+    """Start the JVM with its chatter, and its workers', kept off the terminal."""
+    with tempfile.TemporaryFile("w+") as chatter:
+        try:
+            gateway = SparkContext._gateway or launch_gateway(conf, {"stderr": chatter})
+        except PySparkRuntimeError:
+            chatter.seek(0)
+            raise InputError(
+                f"Spark did not start: {' '.join(chatter.read().split())[-500:]}"
+            ) from None
+    SparkContext._ensure_initialized(gateway=gateway)
 
 
 def _submitted() -> SparkSession:

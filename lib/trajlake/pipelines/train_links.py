@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from trajlake.core.settings import ReadSettings
 from trajlake.pipelines.simulate_tolls import TollTraffic, toll_traffic
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 # Far from the seeds that tests and benchmarks use, so that those networks are unseen.
 FIRST_SEED = 1_000_000
+_INPUTS = ("gantry", "entry", "exit")
 
 
 def train_links(out: Path, networks: int) -> None:
@@ -34,26 +36,48 @@ def train_links(out: Path, networks: int) -> None:
 
 
 def varied_example(seed: int) -> Example:
-    """Simulate a network. Some have no booths, like open-road tolling, or no coordinates."""
+    """Simulate a network. Some have no booths or no coordinates, or are seen along one road only."""
     rng, settings = np.random.default_rng([seed, 4]), varied_simulation(seed)
-    network = _without_booths(build_world(settings).network) if rng.random() < 0.2 else None
-    traffic = toll_traffic(settings, network)
+    world = build_world(settings)
+    if rng.random() < 0.2:
+        world = build_world(settings, _without_booths(world.network))
+    traffic = toll_traffic(settings, world.network)
+    if rng.random() < 0.2:
+        traffic = _along_one_road(traffic)
     if rng.random() < 0.3:
         tables = (table.drop_columns(table.column_names[3]) for table in traffic[:3])
-        traffic = traffic._replace(**dict(zip(("gantry", "entry", "exit"), tables, strict=True)))
+        traffic = traffic._replace(**dict(zip(_INPUTS, tables, strict=True)))
     return as_example(traffic)
 
 
 def as_example(traffic: TollTraffic) -> Example:
-    inputs: dict[str, pa.Table] = {
-        name: getattr(traffic, name) for name in ("gantry", "entry", "exit")
-    }
+    inputs: dict[str, pa.Table] = {name: getattr(traffic, name) for name in _INPUTS}
     fused = fuse_in_memory(inputs, None, ReadSettings(), IngestSettings())
     window = Window.of(
         fused.summaries, *find_node_set(fused.sites, fused.summaries), traffic.nodes.node_id
     )
     candidates = find_candidates(window, TopologySettings().min_trips)
     return Example(window, candidates, window.keys_of(traffic.truth))
+
+
+def _along_one_road(traffic: TollTraffic) -> TollTraffic:
+    """Keep the nodes of the longest trip and the booths beside them, as one concession would see."""
+    paths, truth = traffic.true_trips["node_ids"], traffic.truth
+    road = paths[int(np.argmax(pc.list_value_length(paths)))].as_py()
+    booths = traffic.nodes.node_id[traffic.nodes.node_type.isin(["entry", "exit"])]
+    touching = truth[truth.from_node.isin(road) | truth.to_node.isin(road)]
+    kept = {*road, *({*touching.from_node, *touching.to_node} & {*booths})}
+    tables = {
+        name: table.filter(
+            pc.is_in(pc.binary_join_element_wise(table[0], suffix, ""), pa.array(kept))
+        )
+        for name, suffix, table in zip(_INPUTS, ("", "EN", "EX"), traffic, strict=False)
+    }
+    # A way that leaves this road and comes back is, for all that it can see, a link.
+    passed = traffic.true_trips["node_ids"].to_pandas().explode()
+    passed = passed[passed.isin(kept)]
+    steps = pd.DataFrame({"from_node": passed, "to_node": passed.groupby(level=0).shift(-1)})
+    return traffic._replace(**tables, truth=steps.dropna().drop_duplicates())
 
 
 def _without_booths(network: TollNetwork) -> TollNetwork:

@@ -198,7 +198,14 @@ def _leg(sample: _Sample, a: int, b: int) -> float:
         squared += (sample.places[sample.site[a], axis] - sample.places[sample.site[b], axis]) ** 2
     metres = np.sqrt(squared)
     expected = metres * sample.pace_s_per_m
+    if np.isnan(expected):
+        # Without places, only a step that goes back in time is odd.
+        return (
+            np.log1p((min(sample.seconds[b] - sample.seconds[a], 0) / 30) ** 2)
+            if min(a, b) >= 0
+            else 0.0
+        )
     late = sample.seconds[b] - sample.seconds[a] - expected
     # Bends and queues make a step slow, but nothing makes it much faster than the straight line.
     miss = late / (90 + 0.6 * expected if late > 0 else 30 + 0.25 * expected)
-    return 0.0 if np.isnan(miss) else np.log((1 + miss * miss) * (1 + metres / 500))
+    return np.log((1 + miss * miss) * (1 + metres / 500))

@@ -10,13 +10,13 @@ from trajlake.topology.model import REPEATABLE
 _PARAMETERS = REPEATABLE | {
     "objective": "cross_entropy",
     "learning_rate": 0.3,
-    "num_leaves": 6,
-    "min_data_in_leaf": 4,
+    "num_leaves": 4,
+    "min_data_in_leaf": 12,
     "lambda_l2": 2,
     "max_delta_step": 2,
     "num_threads": 1,
 }
-_TREES = 30
+_TREES = 15
 _FOLDS = 4
 _LABEL_WEIGHT = 4
 
@@ -24,8 +24,8 @@ _LABEL_WEIGHT = 4
 def adapt(evidence: pd.DataFrame, scores: pd.Series, labels: pd.Series) -> pd.Series:
     """Add a few trees that correct the scores, if they put held-out labels right.
 
-    Unlabelled pairs keep their present score as a soft target, so a correction reaches only pairs
-    that resemble the labelled ones more than they resemble the rest.
+    Unlabelled pairs keep their present score as a soft target, the firmer the surer it is. So a
+    correction reaches only pairs that resemble the labelled ones more than the rest.
     """
     known = labels.reindex(scores.index).to_numpy(float)
     rows, prior = np.flatnonzero(~np.isnan(known)), scores.to_numpy()
@@ -48,7 +48,7 @@ def _corrected(evidence: pd.DataFrame, prior: np.ndarray, known: np.ndarray) -> 
     data = lgb.Dataset(
         features,
         np.where(labelled, known, prior),
-        weight=np.where(labelled, _LABEL_WEIGHT, 1),
+        weight=np.where(labelled, _LABEL_WEIGHT, (2 * prior - 1) ** 4),
         init_score=logit(prior),
     )
     return expit(

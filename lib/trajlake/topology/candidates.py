@@ -5,7 +5,7 @@ import pandas as pd
 
 from trajlake.core.nodes import FACING_M
 from trajlake.core.schemas.tolls import STEP, TOGETHER
-from trajlake.topology.window import Window
+from trajlake.topology.window import FOREIGN, SHARED, Window
 
 PAPER_FEATURES = ["ttv", "tpr", "nsr", "ner", "td_m"]
 
@@ -17,18 +17,13 @@ def find_candidates(window: Window, min_trips: int, paper: bool = False) -> pd.D
 
     The floor applies to steps as driven, or with `paper` to the plain count.
     """
-    ttv, foreign = window.by_pair(window.counts[STEP]), window.by_pair(window.foreign)
+    ttv, foreign = window.by_pair(window.counts[STEP]), window.by_pair(window.counts[FOREIGN])
     keys = ttv.index.union(window.steps.index).union(foreign.index)
     a, b = window.ends(keys)
-    together = window.counts[TOGETHER]
-    either_way = window.by_pair(
-        together.assign(a=np.minimum(together.a, together.b), b=np.maximum(together.a, together.b))
-    )
     pairs = window.named(keys).assign(
         ttv=ttv.reindex(keys, fill_value=0),
-        cntv=either_way.reindex(
-            window.key(np.minimum(a, b), np.maximum(a, b)), fill_value=0
-        ).to_numpy(),
+        cntv=window.either_way(TOGETHER, keys),
+        shared=window.either_way(SHARED, keys),
         td_m=window.straight_m(keys),
         steps=window.steps_of(keys),
         travel_s=window.travel.travel_s,
@@ -69,7 +64,7 @@ def _read_across(window: Window, pairs: pd.DataFrame, min_trips: int) -> np.ndar
     brief = window.travel.brief.reindex(pairs.index).to_numpy()
     at_once = (brief > 0.5) & (np.rint(steps * (1 - brief)) < min_trips)
     # Two gantries in a row, however close, share most of the quieter one's traffic.
-    in_a_row = pairs.cntv.to_numpy() > _MINOR_SHARE * np.minimum(reads[a], reads[b])
+    in_a_row = pairs.shared.to_numpy() > _MINOR_SHARE * np.minimum(reads[a], reads[b])
     return at_once & ~in_a_row & ~(pairs.td_m.to_numpy() > FACING_M)
 
 

@@ -27,6 +27,10 @@ class Detours(NamedTuple):
     def middles(self) -> np.ndarray:
         return np.where(self.nodes[:, 2:] >= 0, self.nodes[:, 1:-1], -1)
 
+    def over(self, nodes: np.ndarray) -> np.ndarray:
+        """Return the pairs with a path through any of the marked nodes."""
+        return self.keys[np.append(nodes, False)[self.middles].any(axis=1)]
+
     def take(self, rows: np.ndarray) -> "Detours":
         return Detours(*(column[rows] for column in self))
 

@@ -42,7 +42,7 @@ def own_evidence(window: Window, candidates: pd.DataFrame) -> pd.DataFrame:
         "sample": np.minimum(steps, _SURE_STEPS),
         "from_booth": window.is_type("entry")[a],
         "to_booth": window.is_type("exit")[b],
-        "adjacent": np.minimum(steps / np.maximum(pairs.cntv, 1), 1),
+        "adjacent": np.minimum(steps / np.maximum(pairs.shared, 1), 1),
         "reverse": back / (back + steps),
     }
     return pd.DataFrame(columns | _shares(window, keys) | _timing(window, keys), keys, dtype=float)

@@ -36,10 +36,6 @@ class Health(NamedTuple):
         volume = self.reads.sum(axis=0) * np.isin(self.days, days)
         return self.silent @ volume > (1 - 0.1 / len(days)) * volume.sum()
 
-    def skipping(self, nodes: np.ndarray) -> np.ndarray:
-        """Return the pairs that step over any of the marked nodes."""
-        return np.unique(self.skips.keys[np.append(nodes, False)[self.skips.middles].any(axis=1)])
-
 
 def check_health(window: Window, links: pd.Index, settled: pd.Index, timezone: str) -> Health:
     """Count what passes each node of `links` unread. Steps on `settled` links pass no node."""
@@ -76,7 +72,8 @@ def _silences(reads: np.ndarray, passing: np.ndarray, days: np.ndarray) -> np.nd
     starts, volume = np.unique(days, return_index=True)[1], reads.sum(axis=0)
     read, passed = (np.add.reduceat(counts, starts, axis=1) for counts in (reads, passing))
     best_rate = (read / (passed + 5)).max(axis=1)
-    expected = passing * np.where(best_rate > 0.02, best_rate, 1)[:, None]
+    rate = np.where(best_rate > 0.02, best_rate, 1)[:, None]
+    expected = passing * rate
     dark = reads <= _DARK * expected
     run = np.cumsum(~dark | (np.arange(len(days)) == 0)).reshape(dark.shape)
 
@@ -86,11 +83,9 @@ def _silences(reads: np.ndarray, passing: np.ndarray, days: np.ndarray) -> np.nd
     # Under a gantry on a closed road, next to nothing passes.
     daily = np.add.reduceat(volume, starts)
     usual = np.outer((passed / np.maximum(daily, daily.max() / 4)).max(axis=1), volume)
-    return (
-        dark
-        & (over_run(expected) >= _MISSING_READS)
-        & (over_run(passing) >= 0.25 * over_run(usual))
-    )
+    # Where most traffic goes unread anyway, a quiet night is easily mistaken for a silence.
+    missing = over_run(expected * rate)
+    return dark & (missing >= _MISSING_READS) & (over_run(passing) >= 0.25 * over_run(usual))
 
 
 def describe_nodes(window: Window, health: Health, day: int, removed: np.ndarray) -> pd.DataFrame:

@@ -32,7 +32,29 @@ _PARAMETERS = REPEATABLE | {
     "lambda_l2": 10,
     "feature_fraction": 0.6,
 }
-_TREES = (150, 200)
+_TREES = (200, 200)
+# Evidence that can only count one way, which keeps the model sane on networks unlike any it saw.
+_FOR = (
+    "share_out",
+    "share_in",
+    "share_best",
+    "share_worst",
+    "share_of_top",
+    "share_of_reads",
+    "adjacent",
+    "belief",
+    "goes_on",
+    "came_by",
+)
+_AGAINST = (
+    "through",
+    "through_believed",
+    "detour_belief",
+    "to_is_extra",
+    "from_is_extra",
+    "other_exits",
+    "other_entries",
+)
 
 
 class Example(NamedTuple):
@@ -85,8 +107,9 @@ def _fit(evidence: pd.DataFrame, labels: np.ndarray, trees: int) -> lgb.Booster:
     # Pairs seen once or twice are most of the rows, and nearly all false: a sample is enough.
     rare = (evidence["sample"] < 3).to_numpy() & ~labels
     kept = ~rare | (np.random.default_rng(0).random(len(labels)) < 0.2)
+    signs = [(name in _FOR) - (name in _AGAINST) for name in evidence.columns]
     return lgb.train(
-        _PARAMETERS,
+        _PARAMETERS | {"monotone_constraints": signs},
         lgb.Dataset(evidence[kept], labels[kept], weight=np.where(rare, 5, 1)[kept]),
         trees,
     )

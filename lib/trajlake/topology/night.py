@@ -8,8 +8,9 @@ import pandas as pd
 from trajlake.core.times import as_date
 from trajlake.topology import history as spells
 from trajlake.topology.candidates import find_candidates
+from trajlake.topology.detours import find_detours
 from trajlake.topology.health import Health, check_health, describe_nodes
-from trajlake.topology.official import OVERRULED, objections
+from trajlake.topology.official import objections
 from trajlake.topology.scoring import Scored, link_model
 from trajlake.topology.settings import TopologySettings
 from trajlake.topology.shifts import ENOUGH, Daily, daily_counts, near
@@ -46,6 +47,7 @@ class _Signs(NamedTuple):
     diverted: np.ndarray
     skips_silent: np.ndarray
     skips_removed: np.ndarray
+    skips_born: np.ndarray
     score_today: np.ndarray
 
 
@@ -128,6 +130,7 @@ def _read_signs(
     )
     links, (a, b) = pairs.index[pairs.was | pairs.accepted], window.ends(pairs.index)
     shaken = near(window, links, dead | born, _DIVERSION_HOPS)
+    beside = find_detours(window, pd.Series(1.0, links), pairs.index[pairs.was])
     # A label or the map can vouch for a road beside a silent gantry.
     vouched = ((pairs.label == 1) | (pairs.road_label == 1)).to_numpy()
     return _Signs(
@@ -137,8 +140,10 @@ def _read_signs(
         born,
         steps,
         shaken[a] | shaken[b],
-        pairs.index.isin(health.skipping(ever_silent & ~removed)) & ~vouched,
-        pairs.index.isin(health.skipping(removed)) & ~pairs.index.isin(health.skipping(~removed)),
+        pairs.index.isin(health.skips.over(ever_silent & ~removed)) & ~vouched,
+        pairs.index.isin(health.skips.over(removed))
+        & ~pairs.index.isin(health.skips.over(~removed)),
+        pairs.index.isin(beside.over(born)),
         _score_today(window, pairs, night, settings),
     )
 
@@ -156,7 +161,7 @@ def _score_today(
     today = window.on_days(night.day, night.day)
     candidates = find_candidates(today, settings.min_trips)
     scores = link_model(settings).assess(today, candidates)[1]
-    return scores.where(candidates.rule.isna()).reindex(pairs.index).to_numpy()
+    return scores.reindex(pairs.index).to_numpy()
 
 
 def _endings(
@@ -165,11 +170,8 @@ def _endings(
     """Return how each pair would end tonight if it were in force, and why."""
     a, b = window.ends(pairs.index)
     steps, heard = signs.steps, ~signs.silent[a] & ~signs.silent[b]
-    rerouted = (
-        (steps.expected >= ENOUGH)
-        & (steps.latest < 0.25 * steps.expected)
-        & (signs.score_today < OVERRULED)
-    )
+    fallen = (steps.expected >= ENOUGH) & (steps.latest < 0.25 * steps.expected)
+    rerouted = fallen & signs.skips_born & ~(signs.score_today > 0.5)
     # The window still holds the days before a recent opening.
     recent = (pairs.began_as != "found") & (
         pairs.since.fillna(as_date(0)) >= as_date(night.days[0])

@@ -18,6 +18,9 @@ from trajlake.core.schemas.tolls import CLOCK, HOURLY, STEP, TOGETHER, TRAVEL, T
 
 # Row 0 of a window's nodes: where trips start and end.
 OUTSIDE = 0
+# Two more kinds of count. The paper's kinds go by a node's most frequent name; these by its place.
+FOREIGN = "foreign"  # plain steps that touch another province's booth, by the ids that they show
+SHARED = "shared"  # trips that visit both nodes, at this network's own sites
 _BINS = 96
 
 
@@ -30,8 +33,6 @@ class Window:
 
     nodes: pd.DataFrame
     counts: dict[str, pd.DataFrame]
-    # Steps that touch a foreign site, by the ids that it shows.
-    foreign: pd.DataFrame
 
     @classmethod
     def of(
@@ -58,24 +59,18 @@ class Window:
             frame = frame.assign(**{end: node[at] for end, at in site.items()})
             if kind in (STEP, TOGETHER):
                 counts[kind] = frame[own[site["a"]] & own[site["b"]]]
+                inland = local[site["a"]] & local[site["b"]]
+                counts |= {FOREIGN: frame[~inland]} if kind == STEP else {SHARED: frame[inland]}
             else:
                 # For this network, a trip starts or ends where it meets a foreign booth.
-                inland = frame.assign(**{end: node[at] * local[at] for end, at in site.items()})
-                ends = {CLOCK: inland.a, HOURLY: inland.a + inland.b}.get(kind, inland.b)
-                counts[kind] = inland[ends != OUTSIDE]
-            if kind == STEP:
-                foreign = frame[~(local[site["a"]] & local[site["b"]])]
-        return cls(table, counts, foreign)
+                frame = frame.assign(**{end: node[at] * local[at] for end, at in site.items()})
+                ends = {CLOCK: frame.a, HOURLY: frame.a + frame.b}.get(kind, frame.b)
+                counts[kind] = frame[ends != OUTSIDE]
+        return cls(table, counts)
 
     def on_days(self, first: int, last: int) -> Self:
-        def part(rows: pd.DataFrame) -> pd.DataFrame:
-            return rows[rows.day.between(first, last)]
-
-        return replace(
-            self,
-            counts={kind: part(rows) for kind, rows in self.counts.items()},
-            foreign=part(self.foreign),
-        )
+        counts = {kind: rows[rows.day.between(first, last)] for kind, rows in self.counts.items()}
+        return replace(self, counts=counts)
 
     @property
     def size(self) -> int:
@@ -111,6 +106,14 @@ class Window:
     def by_pair(self, rows: pd.DataFrame) -> pd.Series:
         keys, totals = arrays.sums_by_key(self.key(rows.a, rows.b), rows.n.to_numpy())
         return pd.Series(totals, keys)
+
+    def either_way(self, kind: str, keys: pd.Index) -> np.ndarray:
+        """Return the pairs' counts of a kind that has no direction."""
+        rows, (a, b) = self.counts[kind], self.ends(keys)
+        totals = self.by_pair(
+            rows.assign(a=np.minimum(rows.a, rows.b), b=np.maximum(rows.a, rows.b))
+        )
+        return totals.reindex(self.key(np.minimum(a, b), np.maximum(a, b)), fill_value=0).to_numpy()
 
     @cached_property
     def steps(self) -> pd.Series:

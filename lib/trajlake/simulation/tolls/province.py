@@ -134,7 +134,13 @@ class _Builder:
         sections = max(1, min(sections, int(length / _SHORTEST_SECTION_M)))
         spare = max(0.0, 1 - sections * _SHORTEST_SECTION_M / length)
         cuts = np.cumsum(
-            [0, *((1 - spare) / sections + spare * self.rng.dirichlet([2.0] * sections))]
+            [
+                0,
+                *(
+                    (1 - spare) / sections
+                    + spare * self.rng.dirichlet([self.shape.regularity] * sections)
+                ),
+            ]
         )
         waves = np.array([1, 2, sections + 1, 2 * sections + 1])
         heights = self.shape.bendiness * self.rng.normal(0, 1, 4) / waves

@@ -22,6 +22,8 @@ class Faults(Section):
     stray: Share = 0  # credited to some other node
     opposite_only: Share = 0.3  # of opposite reads: the right gantry missed the vehicle
     poor_gantries: Share = 0  # of gantries: they miss 20 to 85% of vehicles
+    # Of links to and from booths: the gantry misses up to half of the vehicles in the ramp's lane.
+    blind_ramps: Share = 0
     outages: Share = 0  # of gantries: silent for 2 to 48 hours
     wrong_clocks: Share = 0  # of nodes: from one minute to `clock_error_s` off, and drifting
     clock_error_s: Annotated[float, Field(ge=60)] = 600
@@ -42,6 +44,8 @@ class Shape(Section):
 
     section_m: PositiveFloat = 9000
     sections_per_road: Annotated[float, Field(ge=1)] = 5
+    # Lower values mix very short sections with very long ones.
+    regularity: PositiveFloat = 2
     loops: Share = 0.45
     bendiness: NonNegativeFloat = 0.12
     stations: Share = 0.8

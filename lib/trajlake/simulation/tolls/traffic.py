@@ -110,7 +110,9 @@ def record(world: World, trips: Trips, rng: np.random.Generator) -> Reads:
         return rng.random(count) < share
 
     across = some(devices.opposite_rate[nodes]) & (devices.twin[nodes] >= 0)
-    seen = ~some(devices.miss_rate[nodes]) & ~(across & some(faults.opposite_only))
+    on_ramp = np.append(devices.ramp_miss_rate, 0)[trips.links]
+    missed = some(devices.miss_rate[nodes] + gantry * (on_ramp + np.roll(on_ramp, -1)))
+    seen = ~missed & ~(across & some(faults.opposite_only))
     own = _clocked(world, true._replace(errors=some(faults.error_codes) & gantry))
     own = _backfilled(own, some(devices.backfill_rate[nodes]), rng).take(seen & _awake(world, true))
     opposite = true.take(across)

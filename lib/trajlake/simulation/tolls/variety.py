@@ -18,6 +18,7 @@ def varied_simulation(seed: int) -> TollSimulation:
     shape = Shape(
         section_m=section_m,
         sections_per_road=wide(1.3, 12),
+        regularity=wide(0.3, 5),
         loops=rng.uniform(0, 1),
         bendiness=often(0.7, 0.03, 0.25),
         stations=rng.uniform(0.3, 1),
@@ -35,7 +36,7 @@ def varied_simulation(seed: int) -> TollSimulation:
         wandering=min(1.0, often(0.85, 0.01, 3)),
         speed_mps=rng.uniform(18, 33),
         driver_spread=often(0.85, 0.04, 0.2),
-        road_spread=often(0.7, 0.03, 0.35),
+        road_spread=often(0.7, 0.03, 0.5),
         step_spread=wide(0.02, 0.3),
         stops=often(0.7, 0.002, 0.08),
     )
@@ -47,6 +48,7 @@ def varied_simulation(seed: int) -> TollSimulation:
         repeated=often(0.5, 0.001, 0.02),
         stray=often(0.5, 0.0001, 0.005),
         poor_gantries=often(0.75, 0.03, 0.2),
+        blind_ramps=often(0.3, 0.03, 0.4),
         outages=often(0.5, 0.005, 0.08),
         wrong_clocks=often(0.7, 0.01, 0.08),
         clock_error_s=wide(120, 1500),

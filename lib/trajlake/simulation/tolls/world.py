@@ -26,6 +26,7 @@ class Devices(NamedTuple):
     drift: np.ndarray
     silent_from_s: np.ndarray
     silent_until_s: np.ndarray
+    ramp_miss_rate: np.ndarray  # per link
 
 
 class Change(NamedTuple):
@@ -111,6 +112,9 @@ def _devices(network: TollNetwork, faults: Faults, days: int, rng: np.random.Gen
     silent_from = np.where(
         some(faults.outages) & gantry, rng.uniform(0, days * DAY_S, size), np.inf
     )
+    silent_for = rng.uniform(2, min(48, 10 * days), size) * 3600
+    ramp = ~gantry[network.links.a] | ~gantry[network.links.b]
+    blind = ramp & (rng.random(len(ramp)) < faults.blind_ramps)
     return Devices(
         miss,
         around(faults.opposite),
@@ -119,7 +123,8 @@ def _devices(network: TollNetwork, faults: Faults, days: int, rng: np.random.Gen
         np.where(wrong, error, rng.normal(0, 1, size)),
         wrong * rng.normal(0, 5 / DAY_S, size),
         silent_from,
-        silent_from + rng.uniform(2, min(48, 10 * days), size) * 3600,
+        silent_from + silent_for,
+        blind * rng.uniform(0, 0.5, len(ramp)),
     )
 
 
