@@ -41,7 +41,7 @@ def reported_changes(tolls, first):
 
 
 def daily_trips(world, staged):
-    """Return the most trips a day that each changed pair has, or would have over the removed gantry."""
+    """Return the trips a day on each changed pair, while it is open."""
     ids, best = world.network.nodes.node_id.to_numpy(), []
     removed = next(change.nodes for change in world.changes if change.kind == "removed gantry")
     for row in staged.itertuples():
@@ -70,7 +70,8 @@ def measure(settings):
     busy = both[both.trips >= BUSY]
     late, false = busy[busy.due != busy.day_reported], both[both.cause.isna()]
     print(
-        f"seed {settings.seed}: {len(busy) - len(late)} of {len(busy)} changes on time, {len(false)} false",
+        f"seed {settings.seed}: {len(busy) - len(late)} of {len(busy)} changes on time, "
+        f"{len(false)} false",
         flush=True,
     )
     if len(late) + len(false):

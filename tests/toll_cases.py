@@ -17,7 +17,7 @@ STEP_S = 300
 
 
 def passages(routes, day=0, seed=0):
-    """Drive each route, such as "AEN 1 (2) 3 BEX", so many times. A node in brackets is not read."""
+    """Drive each route, such as "AEN 1 (2) 3 BEX", so many times. Bracketed nodes go unread."""
     rng, rows = np.random.default_rng([seed, day]), []
     for number, (route, count) in enumerate(routes.items()):
         nodes = route.split()
@@ -41,11 +41,15 @@ def reads(trip_id, text):
 
 def node_list(rows):
     ids = pd.Series(rows.node_id.unique())
-    return pd.DataFrame({"node_id": ids, "node_type": ids.str[-2:].map({"EN": "entry", "EX": "exit"})})
+    return pd.DataFrame(
+        {"node_id": ids, "node_type": ids.str[-2:].map({"EN": "entry", "EX": "exit"})}
+    )
 
 
 def fuse(rows, **settings):
-    return trajlake.fuse_trips(passages=rows, nodes=node_list(rows), settings=trajlake.load_settings(**settings))
+    return trajlake.fuse_trips(
+        passages=rows, nodes=node_list(rows), settings=trajlake.load_settings(**settings)
+    )
 
 
 def pairs(links):
@@ -53,11 +57,17 @@ def pairs(links):
 
 
 def links_of(*routes):
-    return {f"{a} {b}" for route in routes for a, b in zip(route.split(), route.split()[1:], strict=False)}
+    return {
+        f"{a} {b}"
+        for route in routes
+        for a, b in zip(route.split(), route.split()[1:], strict=False)
+    }
 
 
 def link_table(*names, **columns):
-    return pd.DataFrame([name.split() for name in names], columns=["from_node", "to_node"]).assign(**columns)
+    return pd.DataFrame([name.split() for name in names], columns=["from_node", "to_node"]).assign(
+        **columns
+    )
 
 
 def nights(days, guidance=None):
@@ -67,8 +77,18 @@ def nights(days, guidance=None):
     summaries = tolls.summaries["day"].to_pandas()
     for day in range(first, first + len(days)):
         window = list(range(max(first, day - 6), day + 1))
-        rows = tolls.summaries.filter(summaries.between(as_date(window[0]), as_date(day)).to_numpy())
-        decided, _ = judge(None, tolls.sites, rows, history, guidance or Guidance(), Night(day, window, "UTC"), settings)
+        rows = tolls.summaries.filter(
+            summaries.between(as_date(window[0]), as_date(day)).to_numpy()
+        )
+        decided, _ = judge(
+            None,
+            tolls.sites,
+            rows,
+            history,
+            guidance or Guidance(),
+            Night(day, window, "UTC"),
+            settings,
+        )
         history, tonight = decided.history, changes(decided.pairs, day)
         reported = {change: pairs(rows) for change, rows in tonight.groupby("change")}
         yield pairs(in_force(history, as_date(day))), reported, decided

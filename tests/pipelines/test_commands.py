@@ -77,7 +77,10 @@ def test_a_job_runs_under_a_bare_spark_submit_in_any_machine_zone(tmp_path):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, trajlake.cli; print({'pyspark', 'numba', 'pandas', 'pyarrow'} & set(sys.modules))"
+    code = (
+        "import sys, trajlake.cli; print({'pyspark', 'numba', 'pandas', "
+        "'pyarrow'} & set(sys.modules))"
+    )
     assert run("python", "-c", code, cwd=ROOT).stdout == "set()\n"
 
 

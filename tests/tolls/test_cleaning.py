@@ -75,7 +75,10 @@ def test_national_field_names(tmp_path):
 
 
 def test_m06a_rows_unfold_and_equal_rows_are_two_cars(tmp_path):
-    row = "31,2019-08-30 08:00:00,A,2019-08-30 08:05:00,B,9,Y,2019-08-30 08:00:00+A; 2019-08-30 08:05:00+B\n"
+    row = (
+        "31,2019-08-30 08:00:00,A,2019-08-30 08:05:00,B,9,Y,2019-08-30 08:00:00+A; "
+        "2019-08-30 08:05:00+B\n"
+    )
     tolls = fuse_texts(tmp_path, trajlake.load_settings(presets=["m06a"]), passages=row * 2)
     assert [path for _, path in paths(tolls)] == ["A B", "A B"]
 

@@ -53,7 +53,8 @@ def explain(
 def _show_link(link: dict[str, Any]) -> None:
     verdict = "accepted" if link["accepted"] else "refused"
     show_text(
-        f"{link['from_node']} -> {link['to_node']} is {verdict}: {link['because']} ({link['reason']})."
+        f"{link['from_node']} -> {link['to_node']} is {verdict}: {link['because']} "
+        f"({link['reason']})."
     )
     if link.get("via"):
         show_text(f"The way is {' -> '.join([link['from_node'], *link['via'], link['to_node']])}.")
@@ -92,7 +93,8 @@ def _show_trips(trips: list[dict[str, Any]]) -> None:
             f"\nRepaired:  {' -> '.join(path)}\n           ([inferred]; ? is a gap left unfilled)"
         )
         show_text(
-            f"Runner-up: {' -> '.join(repaired['runner_up'] or ['none: no other way fits these reads'])}\n"
+            "Runner-up: "
+            f"{' -> '.join(repaired['runner_up'] or ['none: no other way fits these reads'])}\n"
         )
         show_table(
             [

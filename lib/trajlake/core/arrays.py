@@ -1,5 +1,8 @@
 """Grouping and hashing over flat arrays, shared by the kernels."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 from numba import njit
@@ -36,6 +39,11 @@ def distinct(*codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if (rows < 0).any():
         return (np.cumsum(rows >= 0) - 1)[numbers], rows[rows >= 0]
     return numbers, rows
+
+
+def first_true(marks: Mapping[str, Any], otherwise: Any = None) -> np.ndarray:
+    """Return, for each row, the name of the first mark that is true of it."""
+    return np.select([np.asarray(mark) for mark in marks.values()], list(marks), otherwise)
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:

@@ -90,7 +90,8 @@ def _ids(table: pa.Table, columns: list[str], source: Any) -> pd.DataFrame:
     for column, cells in ids.items():
         if cells.null_count:
             raise InputError(
-                f"{_name(source)}: {column} is blank in {cells.null_count} rows; fill or remove them"
+                f"{_name(source)}: {column} is blank in {cells.null_count} rows; "
+                "fill or remove them"
             )
         if (mangled := is_mangled(cells)).any():
             raise InputError(
@@ -116,7 +117,8 @@ def _amounts(table: pa.Table, column: str, low: float, high: float, source: Any)
     if len(wrong := cells[~blank & ~((values >= low) & (values <= high))]):
         hint = "; are lon and lat swapped?" if column == "lat" else ""
         raise InputError(
-            f"{_name(source)}: {column} is {wrong.iloc[0]!r}, not a number from {low} to {high:.0f}{hint}"
+            f"{_name(source)}: {column} is {wrong.iloc[0]!r}, "
+            f"not a number from {low} to {high:.0f}{hint}"
         )
     return values
 

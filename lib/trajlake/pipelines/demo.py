@@ -68,5 +68,6 @@ def demo(folder: str, spark: SparkSession | None = None) -> Demo:
 def _refuse_used(folder: Path) -> None:
     if folder.is_dir() and any(folder.iterdir()):
         raise InputError(
-            f"{folder} is not empty, and the demo would add simulated trips to it; name a new folder"
+            f"{folder} is not empty, and the demo would add simulated trips to it; "
+            "name a new folder"
         )

@@ -31,7 +31,9 @@ def evaluate_topology(
     scored = (
         lake.read("candidates").where("nsr IS NOT NULL").select(*PAIR, *PAPER_FEATURES, "accepted")
     )
-    rows = scored.toPandas().sort_values(PAIR).merge(known.assign(listed=1), "left", PAIR)
+    rows = (
+        scored.toArrow().to_pandas().sort_values(PAIR).merge(known.assign(listed=1), "left", PAIR)
+    )
     rows["label"] = rows.label if known.label.notna().any() else rows.listed.fillna(0)
     rows = rows.dropna(subset="label")
     result = {

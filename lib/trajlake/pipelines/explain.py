@@ -33,7 +33,8 @@ def explain_link(lake: Lake, from_node: str, to_node: str) -> dict[str, Any]:
     spells = sorted(_rows(lake, schemas.TOPOLOGY_HISTORY, pair), key=lambda row: row["since"])
     if not candidate and (unknown := [node for node in (from_node, to_node) if node not in nodes]):
         raise InputError(
-            f"the lake has no node {unknown[0]!r}; booth ids end in EN or EX, and `export nodes` lists them all"
+            f"the lake has no node {unknown[0]!r}; booth ids end in EN or EX, "
+            "and `export nodes` lists them all"
         )
     in_force = any(spell["until"] is None for spell in spells)
     reason = candidate.get("reason") or ("unseen_in_force" if in_force else "unseen")
@@ -62,7 +63,8 @@ def explain_trips(
     trips = _rows(lake, TRIPS, chosen & (F.col("day") == day) if day else chosen)
     if not trips:
         raise InputError(
-            f"the lake has no such trip{f' that starts on {day}' if day else ''}; check the id and the day"
+            f"the lake has no such trip{f' that starts on {day}' if day else ''}; "
+            "check the id and the day"
         )
     same = F.col("day").isin([t["day"] for t in trips]) & F.col("trip_id").isin(
         [t["trip_id"] for t in trips]

@@ -146,7 +146,8 @@ def choose_night(days: calendar.Days, settings: TopologySettings, timezone: str)
     )
     if day not in with_data:
         raise InputError(
-            f"{settings.as_of} has no traffic; the lake's days run from {as_date(with_data[0])} to {as_date(with_data[-1])}"
+            f"{settings.as_of} has no traffic; "
+            f"the lake's days run from {as_date(with_data[0])} to {as_date(with_data[-1])}"
         )
     return Night(day, [d for d in with_data if day - settings.window_days < d <= day], timezone)
 

@@ -40,7 +40,7 @@ class DayRepair(NamedTuple):
 
 
 class Repairer(NamedTuple):
-    index: SiteIndex
+    sites: SiteIndex
     days: dict[int, DayRepair]
 
     @classmethod
@@ -69,8 +69,8 @@ class Repairer(NamedTuple):
         for day, rows in by_day(trips):
             own = self.days[day]
             offsets, sites = arrays.flat(rows["sites"])
-            plain = Paths(offsets, self.index.numbers(sites), micros(arrays.flat(rows["times"])[1]))
-            driven, _ = as_driven(plain, self.index, own.clocks_s)
+            plain = Paths(offsets, self.sites.numbers(sites), micros(arrays.flat(rows["times"])[1]))
+            driven, _ = as_driven(plain, self.sites, own.clocks_s)
             nodes = own.node_of_site[driven.nodes]
             # Foreign booths are left out; a trip with nothing else was not on this network.
             inland = arrays.offsets_of(nodes > 0)[driven.offsets]

@@ -55,8 +55,13 @@ def toll_traffic(settings: TollSimulation, network: TollNetwork | None = None) -
     """Simulate in memory, without Spark. The rows are those that `simulate_tolls` writes."""
     world = build_world(settings, network)
     parts = [simulate_slice(world, part) for part in slices(world)]
+    gantry, entry, leave = (
+        pa.concat_tables(part.tables[name] for part in parts) for name in _FOLDERS[:3]
+    )
     return TollTraffic(
-        *(pa.concat_tables(part.tables[name] for part in parts) for name in _FOLDERS[:3]),
+        gantry,
+        entry,
+        leave,
         pa.concat_tables(part.true_trips for part in parts),
         world.network.nodes.drop(columns="road"),
         _truth(world, [part.trips_per_link for part in parts]),
@@ -77,7 +82,8 @@ def simulate_tolls(
         or any((folder / name).exists() for name in (*_FOLDERS, "nodes.csv"))
     ):
         raise InputError(
-            f"{out} is a URI or a file, or already holds toll files; name a new local or mounted folder"
+            f"{out} is a URI or a file, or already holds toll files; "
+            "name a new local or mounted folder"
         )
     spark = spark or get_spark()
     log.info("Simulating toll traffic", extra={"step": True})
@@ -96,7 +102,7 @@ def simulate_tolls(
     numbers = spark.range(
         len(parts), numPartitions=min(len(parts), 1 + settings.records // 2_000_000 * 2)
     )
-    made = numbers.mapInArrow(task, "records long, trips array<long>").toPandas()
+    made = numbers.mapInArrow(task, "records long, trips array<long>").toArrow().to_pandas()
     _write_truth(world, list(made.trips), folder)
     return {
         "records": int(made.records.sum()),

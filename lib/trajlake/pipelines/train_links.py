@@ -36,7 +36,7 @@ def train_links(out: Path, networks: int) -> None:
 
 
 def varied_example(seed: int) -> Example:
-    """Simulate a network. Some have no booths or no coordinates, or are seen along one road only."""
+    """Simulate a network. Some lack booths or coordinates, or are seen along one road only."""
     rng, settings = np.random.default_rng([seed, 4]), varied_simulation(seed)
     world = build_world(settings)
     if rng.random() < 0.2:
@@ -61,7 +61,7 @@ def as_example(traffic: TollTraffic) -> Example:
 
 
 def _along_one_road(traffic: TollTraffic) -> TollTraffic:
-    """Keep the nodes of the longest trip and the booths beside them, as one concession would see."""
+    """Keep the longest trip's nodes and the booths beside them, as one concession would."""
     paths, truth = traffic.true_trips["node_ids"], traffic.truth
     road = paths[int(np.argmax(pc.list_value_length(paths)))].as_py()
     booths = traffic.nodes.node_id[traffic.nodes.node_type.isin(["entry", "exit"])]

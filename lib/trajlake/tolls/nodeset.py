@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trajlake.core.arrays import first_true
 from trajlake.core.geodesy import distance_m
 from trajlake.core.schemas.tolls import HOURLY
 from trajlake.tolls.sites import describe
@@ -69,7 +69,7 @@ def _nodes(main: pd.DataFrame, listed: pd.DataFrame) -> pd.DataFrame:
     unlisted = ~main.node_id.isin(listed.node_id) if len(listed) else nameless
     steady = (main.reads >= _STEADY_READS) & (main.hours >= _STEADY_HOURS)
     abroad = main.abroad & ~main.node_id.isin(listed.node_id)
-    refusal = np.select([abroad, unlisted & ~steady], ["foreign_booth", "not_in_node_set"], None)
+    refusal = first_true({"foreign_booth": abroad, "not_in_node_set": unlisted & ~steady})
     observed = main[_COLUMNS].assign(unlisted=unlisted, refusal=refusal).set_index("node_id")
     given = listed.set_index("node_id")
     unread = given[~given.index.isin(observed.index)].assign(unlisted=False, refusal=None)

@@ -42,7 +42,8 @@ def merge_sites(tables: Iterable[pa.Table]) -> pa.Table:
     last = np.append((ids[1:] != ids[:-1]) | (declared[1:] != declared[:-1]), True)[: len(ids)]
     if last.sum() > MAX_SITES:
         raise InputError(
-            f"the input names more than {MAX_SITES:,} nodes; check that the node column is the right one"
+            f"the input names more than {MAX_SITES:,} nodes; "
+            "check that the node column is the right one"
         )
     return sites.filter(last)
 
@@ -59,7 +60,7 @@ def declare(sites: pa.Table, nodes: pd.DataFrame) -> pa.Table:
 
 
 def describe(sites: pa.Table) -> pd.DataFrame:
-    """Return the sites that have reads, with the type and place from the node list where it has them."""
+    """Return the sites that have reads, with the node list's type and place where it has them."""
     frame = sites.to_pandas()
     listed = frame[frame.declared].set_index("node_id")
     seen = frame[~frame.declared].reset_index(drop=True)

@@ -1,6 +1,7 @@
 """Daily summaries: counts over trips that add up across buckets, days and windows."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -109,7 +110,7 @@ def as_summary(day: int, kind: str, counts: pa.Table, index: SiteIndex) -> pa.Ta
 
 
 @njit(cache=True, inline="always")
-def _key(a: np.ndarray | int, b: np.ndarray | int, c: np.ndarray | int) -> np.ndarray | int:
+def _key(a: Any, b: Any, c: Any) -> Any:
     return a << 2 * _BITS | b << _BITS | c
 
 
@@ -163,7 +164,7 @@ def _count_partners(
     """
     sites = len(site_offsets) - 1
     counts, last_trip = np.zeros(sites, np.int64), np.full(sites, -1, np.int64)
-    found = []
+    found = [0][:0]
     for a in range(1, sites):
         for visit in range(site_offsets[a], site_offsets[a + 1]):
             trip = trips[visit]

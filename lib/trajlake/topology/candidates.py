@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from trajlake.core.arrays import first_true
 from trajlake.core.nodes import FACING_M
 from trajlake.core.schemas.tolls import STEP, TOGETHER
 from trajlake.topology.window import FOREIGN, SHARED, Window
@@ -34,7 +35,7 @@ def find_candidates(window: Window, min_trips: int, paper: bool = False) -> pd.D
     if not paper:
         rules["clock_order"] = (pairs.steps < min_trips) & (pairs.ttv >= min_trips)
     rules["too_few_trips"] = pairs["ttv" if paper else "steps"] < min_trips
-    pairs["rule"] = np.select(list(rules.values()), list(rules), None)
+    pairs["rule"] = first_true(rules)
     return pairs.assign(**_rates(pairs, a, b))
 
 

@@ -1,4 +1,4 @@
-"""The paper's evaluation (section 4): metrics, cross-validation and its 14 comparison classifiers."""
+"""The paper's evaluation (section 4): metrics, cross-validation and 14 other classifiers."""
 
 import importlib.util
 import warnings

@@ -200,7 +200,7 @@ def _miss_odds(window: Window, belief: pd.Series, detours: Detours) -> np.ndarra
 
 
 def _awake(window: Window, keys: pd.Index, middles: np.ndarray) -> np.ndarray:
-    """Return the middle nodes' share of reads in the hours of a pair's steps, against their usual."""
+    """Return how busy the middle nodes are in the hours of a pair's steps, against their usual."""
     reads = window.hourly_reads
     expected = np.outer(window.reads, reads.sum(axis=0)) / max(reads.sum(), 1)
     level = np.vstack([(reads + 0.5) / (expected + 0.5), np.full(reads.shape[1], np.inf)])

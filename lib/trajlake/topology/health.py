@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from trajlake.core.arrays import first_true
 from trajlake.core.schemas.tolls import CLOCK, HOURLY
 from trajlake.core.times import HOUR, local_days
 from trajlake.topology.detours import Detours, find_detours, shortest
@@ -30,7 +31,7 @@ class Health(NamedTuple):
     skips: Detours
 
     def silent_on(self, day: int) -> np.ndarray:
-        return self.silent[:, self.days == day].any(axis=1)
+        return self.silent @ (self.days == day)
 
     def silent_throughout(self, days: list[int]) -> np.ndarray:
         volume = self.reads.sum(axis=0) * np.isin(self.days, days)
@@ -104,7 +105,7 @@ def describe_nodes(window: Window, health: Health, day: int, removed: np.ndarray
         "wrong_clock": np.abs(clocks) >= _WRONG_CLOCK_S,
     }
     return window.nodes.assign(
-        health=np.select(list(states.values()), list(states), "ok"),
+        health=first_true(states, "ok"),
         reads=window.reads,
         read_rate=rate,
         silent_hours=health.silent.sum(axis=1),

@@ -2,7 +2,6 @@
 
 import datetime as dt
 
-import numpy as np
 import pandas as pd
 
 from trajlake.core.schemas.topology import TOPOLOGY_HISTORY
@@ -52,7 +51,7 @@ def advance(history: pd.DataFrame, pairs: pd.DataFrame, day: dt.date) -> pd.Data
             name: now[name].where(now.in_force & now[name].notna(), running[name])
             for name in _MEASURES
         },
-        until=np.where(now.in_force, None, day),
+        until=[None if stays else day for stays in now.in_force],
         ended_as=now.ends,
     )
     begun = pairs[pairs.begins.notna()]

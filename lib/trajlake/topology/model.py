@@ -131,6 +131,7 @@ def load_model(folder: Path) -> LinkModel:
         texts = [(folder / f"round-{at}.txt").read_text() for at in range(manifest["rounds"])]
     except (OSError, KeyError, ValueError) as error:
         raise InputError(
-            f"{folder} is not a link model ({error}); use builtin, paper, or a folder that `trajlake train-links` wrote"
+            f"{folder} is not a link model ({error}); use builtin, paper, "
+            "or a folder that `trajlake train-links` wrote"
         ) from None
     return LinkModel(tuple(lgb.Booster(model_str=text) for text in texts))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from trajlake.core.arrays import first_true
 from trajlake.core.times import as_date
 from trajlake.topology import history as spells
 from trajlake.topology.candidates import find_candidates
@@ -72,7 +73,7 @@ def decide(
     ends, end_reasons = _endings(window, pairs, signs, night, settings)
     begins, begin_reasons = _beginnings(window, pairs, signs, pd.notna(ends), settings)
     pairs = pairs.assign(
-        ends=np.where(pairs.was, ends, None),
+        ends=pd.Series(ends, pairs.index).where(pairs.was, None),
         begins=begins,
         in_force=(pairs.was & pd.isna(ends)) | pd.notna(begins),
         change_reason=np.where(pairs.was, end_reasons, begin_reasons),
@@ -155,7 +156,7 @@ def _touched(window: Window, links: pd.Index) -> np.ndarray:
 def _score_today(
     window: Window, pairs: pd.DataFrame, night: Night, settings: TopologySettings
 ) -> np.ndarray:
-    """Score the latest day alone, since the window would water a change down. A first night has none."""
+    """Score the latest day alone, since the window would water a change down."""
     if pairs.since.isna().all():
         return np.full(len(pairs), np.nan)
     today = window.on_days(night.day, night.day)
@@ -250,7 +251,8 @@ def _beginnings(
 
 def _first_match(rules: list[tuple]) -> tuple[np.ndarray, np.ndarray]:
     marks, kinds, reasons = zip(*rules, strict=True)
-    return np.select(marks, kinds, None), np.select(marks, reasons, None)
+    nothing = np.array(None)
+    return np.select(marks, kinds, nothing), np.select(marks, reasons, nothing)
 
 
 def _final_reasons(pairs: pd.DataFrame, signs: _Signs) -> np.ndarray:
@@ -266,7 +268,7 @@ def _final_reasons(pairs: pd.DataFrame, signs: _Signs) -> np.ndarray:
         "official": added & pairs.seeded,
         "latest_day": added,
     }
-    return np.select(list(reasons.values()), list(reasons), pairs.reason)
+    return first_true(reasons, pairs.reason)
 
 
 def _measures(
@@ -287,8 +289,8 @@ def _measures(
     today = signs.steps.latest / signs.steps.volume[-1]
     return {
         "distance_m": np.select(known, list(lengths.values()), np.nan),
-        "distance_source": np.select(known, list(lengths), None),
-        "status": np.select(list(states.values()), list(states), "active"),
+        "distance_source": first_true(dict(zip(lengths, known, strict=True))),
+        "status": first_true(states, "active"),
         "usual_share": np.maximum(signs.steps.usual_share, today),
     }
 
@@ -300,7 +302,7 @@ def _gone(window: Window, pairs: pd.DataFrame, signs: _Signs) -> np.ndarray:
 
 
 def changes(pairs: pd.DataFrame, day: int) -> pd.DataFrame:
-    """Return the changes on the road. A link that is found or withdrawn corrects the map, not the road."""
+    """Return the changes on the road. Links found or withdrawn only correct the map."""
     closed = pairs.ends.notna() & (pairs.ends != "withdrawn")
     rows = pairs.assign(
         day=as_date(day), change=pairs.begins.mask(closed, "closed"), reason=pairs.change_reason

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from trajlake.core.arrays import first_true
 from trajlake.core.nodes import FACING_M
 from trajlake.topology.window import Window
 
@@ -39,7 +40,7 @@ def objections(window: Window, pairs: pd.DataFrame, min_trips: int) -> pd.Series
         & np.isin(window.key(b, a), links)
         & ~(window.straight_m(pairs.index) < FACING_M),
     }
-    return pd.Series(np.select(list(found.values()), list(found), None), pairs.index)
+    return pd.Series(first_true(found), pairs.index)
 
 
 def compare(pairs: pd.DataFrame) -> pd.DataFrame:

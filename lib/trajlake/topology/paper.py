@@ -1,4 +1,4 @@
-"""The paper's model: LightGBM on five features, with Table 9's settings or a search over its ranges."""
+"""The paper's model: LightGBM on five features, with Table 9's settings or a search."""
 
 from typing import Any
 
@@ -44,8 +44,10 @@ def paper_scores(candidates: pd.DataFrame, labels: pd.Series, grid_search: bool)
     known = labels.reindex(features.index).dropna().astype(int)
     if np.bincount(known, minlength=2).min() < FOLDS:
         raise InputError(
-            f"the paper's model learns from labels, and needs {FOLDS} true and {FOLDS} false candidates; "
-            f"there are {known.sum()} and {len(known) - known.sum()}. Pass --labels or --roads, or drop the preset"
+            "the paper's model learns from labels, "
+            f"and needs {FOLDS} true and {FOLDS} false candidates; "
+            f"there are {known.sum()} and {len(known) - known.sum()}. Pass --labels or --roads, "
+            "or drop the preset"
         )
     examples = features.loc[known.index]
     model = classifier(search(examples, known) if grid_search else PUBLISHED).fit(examples, known)

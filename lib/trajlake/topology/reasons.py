@@ -17,7 +17,9 @@ REASONS = {
     "clock_order": "its reads follow one another only by a wrong clock",
     "too_few_trips": "it has fewer trips than the volume floor",
     "skips_a_node": "its trips drove past another node without being read",
-    "skips_a_silent_node": "it steps over a gantry that has been silent, but not for long enough to count as removed",
+    "skips_a_silent_node": (
+        "it steps over a gantry that has been silent, but not for long enough to count as removed"
+    ),
     "map_has_no_such_link": "the map refuses it, and its traffic is too weak to overrule the map",
     "low_score": "its steps look like faulty reads",
     "closed": "it had traffic, but none on the latest complete day",

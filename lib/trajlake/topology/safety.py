@@ -27,7 +27,10 @@ def mostly_missing(reads: Mapping[int, int], days: list[int]) -> str | None:
     )
     if latest >= usual / 2:
         return None
-    return f"{as_date(days[-1])} has {latest:,} reads where even a quiet day has {usual:,}; files may be missing"
+    return (
+        f"{as_date(days[-1])} has {latest:,} reads where even a quiet day has {usual:,}; "
+        "files may be missing"
+    )
 
 
 def too_many_dropped(pairs: pd.DataFrame, max_share: float) -> str | None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from trajlake.core.arrays import first_true
 from trajlake.topology.adapting import adapt
 from trajlake.topology.candidates import find_candidates
 from trajlake.topology.detours import find_detours, likeliest
@@ -42,7 +43,7 @@ def score_window(
     labels: pd.DataFrame,
     consult: ConsultMap | None = None,
 ) -> Scored:
-    """Give each candidate a `score`, and `accepted` and `reason` on this window's evidence alone."""
+    """Give each candidate its `score`, `accepted` and `reason`, on this window alone."""
     pairs = find_candidates(window, settings.min_trips, paper=settings.model == "paper")
     evidence, scores = link_model(settings).assess(window, pairs)
     pairs = pairs.assign(
@@ -74,7 +75,7 @@ def _with_map(
     pairs["rule"] = pairs.rule.mask(abroad[a] | abroad[b], "foreign_booth")
     return pairs.assign(
         trusted=trusted_labels(pairs), td_m=pairs.route_m.fillna(pairs.td_m)
-    ), np.append(None, nodes.edge_id)
+    ), np.array([None, *nodes.edge_id])
 
 
 def _via(window: Window, pairs: pd.DataFrame) -> pd.Series:
@@ -96,7 +97,7 @@ def _reasons(pairs: pd.DataFrame) -> np.ndarray:
         "map_has_no_such_link": pairs.rule.isna() & (pairs.trusted == 0),
         "low_score": pairs.rule.isna(),
     }
-    return np.select(list(reasons.values()), list(reasons), pairs.rule)
+    return first_true(reasons, pairs.rule)
 
 
 def _disagreements(pairs: pd.DataFrame, by_traffic: pd.Series) -> np.ndarray:
@@ -107,4 +108,4 @@ def _disagreements(pairs: pd.DataFrame, by_traffic: pd.Series) -> np.ndarray:
         & pairs.trusted.notna()
         & ((traffic > 0.5) != pairs.trusted),
     }
-    return np.where(pairs.label.isna(), np.select(list(found.values()), list(found), None), None)
+    return first_true({name: mark & pairs.label.isna() for name, mark in found.items()})

@@ -15,7 +15,7 @@ _DEFAULT_LINK_M = 5000
 
 
 class TollNetwork(NamedTuple):
-    """`nodes` has the nodes file's columns and `road`; `links` has `a, b` (rows of it) and `distance_m`."""
+    """`nodes` is the node list plus `road`. `links` has `a, b` (its rows) and `distance_m`."""
 
     nodes: pd.DataFrame
     links: pd.DataFrame

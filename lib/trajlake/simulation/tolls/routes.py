@@ -17,7 +17,7 @@ _MAX_WALK = 60
 
 
 class Routes(NamedTuple):
-    """Route `r` passes `nodes[offsets[r]:offsets[r + 1]]`, and has the share `shares[r]` of trips."""
+    """Route `r` passes `nodes[offsets[r]:offsets[r + 1]]` and has `shares[r]` of the trips."""
 
     offsets: np.ndarray
     nodes: np.ndarray
@@ -47,7 +47,7 @@ def plan_routes(network: TollNetwork, traffic: Traffic, seed: int, closed: np.nd
 
 
 def _demand(network: TollNetwork, traffic: Traffic, rng: np.random.Generator) -> _Demand:
-    """Trips run between booths and borders, or between any two gantries where there are no booths."""
+    """Trips run between booths and borders, or between any gantries if there are no booths."""
     size = len(network.nodes)
     popularity = rng.lognormal(0, traffic.unevenness, size)
     popularity[network.is_type("border_entry", "border_exit")] = 5 * popularity.mean()
@@ -115,7 +115,7 @@ def _walks(
     closed: np.ndarray,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Walk from link to link, each taken by its own appeal, until an exit or for a trip's length."""
+    """Walk from link to link, each taken by its appeal, until an exit or for a trip's length."""
     links = network.links
     leaving = min(0.5, 2 * links.distance_m.median() / traffic.trip_m)
     appeal = rng.lognormal(0, traffic.unevenness, len(links)) * np.where(

@@ -104,7 +104,7 @@ def _by_day(table: pa.Table) -> Iterator[tuple[dt.date, pa.Table]]:
 
 
 def _write_csv(table: pa.Table, path: Path) -> None:
-    """Quote only the name and the place. Arrow's writer would quote every string, as no export does."""
+    """Quote only the name and the place. Arrow's writer would quote every string."""
     for at in (1, 3):
         quoted = pc.binary_join_element_wise(
             '"', pc.replace_substring(table[at], '"', '""'), '"', ""

@@ -168,7 +168,7 @@ def _backfilled(reads: Reads, chosen: np.ndarray, rng: np.random.Generator) -> R
 
 
 def _abroad(world: World, true: Reads, rng: np.random.Generator) -> list[Reads]:
-    """Trips over the border enter or leave at another province's booth, whose id is also one of ours."""
+    """Trips over the border use another province's booth, whose id is also one of ours."""
     found = []
     for border, booth, sign in (("border_entry", "entry", -1), ("border_exit", "exit", 1)):
         booths = np.flatnonzero(world.network.is_type(booth))

@@ -152,7 +152,7 @@ def _changes(
 
 
 def true_changes(world: World) -> pd.DataFrame:
-    """Return `day, from_node, to_node, change, cause` for every link that a staged change affects."""
+    """Return `day, from_node, to_node, change, cause` for each link of a staged change."""
     links, rows = world.network.links[["a", "b"]], []
     for kind, nodes, first, until in world.changes:
         touched = links[links.a.isin(nodes) | links.b.isin(nodes)]

@@ -188,7 +188,7 @@ def _drop_costs(read: np.ndarray, time: np.ndarray, ways: Ways) -> np.ndarray:
 def _join(
     before: int, state: int, read: np.ndarray, time: np.ndarray, ways: Ways, dropped: np.ndarray
 ) -> tuple[int, float, int, float]:
-    """Return the best way from one state to another and its cost, then the runner-up and its cost."""
+    """Return the best way between two states and its cost, then the same for the runner-up."""
     first, last = before >> 1, state >> 1
     a, b = _node(before, read, ways), _node(state, read, ways)
     best, least, second, next_least = _NO_WAY, np.inf, _NO_WAY, np.inf
@@ -297,7 +297,7 @@ def append_way(way: int, ways: Ways, path: list[int], links: list[int]) -> None:
 
 @njit(cache=True)
 def runners_up(decoded: Decoded, ways: Ways) -> tuple[np.ndarray, np.ndarray]:
-    """Return each trip's path with its least certain stretch taken the next best way, if it has one."""
+    """Return each trip's path with its least certain stretch taken the next best way, if any."""
     offsets, nodes, links = np.zeros(len(decoded.offsets), np.int64), [0][:0], [0][:0]
     for trip in range(len(decoded.confidence)):
         first, stop, way = decoded.doubt[trip]

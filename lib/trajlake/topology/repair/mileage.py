@@ -57,7 +57,7 @@ def day_map(window: Window, links: pd.DataFrame, timezone: str) -> DayMap:
 
 
 def repair(trips: pa.Table, paths: Paths, reads: np.ndarray, day: DayMap) -> pa.Table:
-    """Repair trips. `paths` holds their reads as driven, by node; `reads` counts their raw reads."""
+    """Repair trips. `paths` holds their reads as driven, by node; `reads` counts the raw ones."""
     decoded = decode(paths.offsets, paths.nodes.astype(np.int64), paths.ticks / SECOND, day.ways)
     offsets, count = decoded.offsets, trips.num_rows
     trip, starts = arrays.owners(offsets), offsets[:-1]

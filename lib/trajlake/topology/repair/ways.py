@@ -41,7 +41,7 @@ class Ways(NamedTuple):
 
 
 def find_ways(window: Window, links: pd.DataFrame, timezone: str) -> Ways:
-    """`window` holds the day's summaries. `links` is sorted by key and has `travel_s, distance_m`."""
+    """`window` holds the day's summaries. `links` are topology rows, sorted by key."""
     keys = pd.Index(window.keys_of(links))
     a, b = window.ends(keys)
     health = check_health(window, keys, keys, timezone)
@@ -79,7 +79,7 @@ def _search(
     seconds: np.ndarray,
     miss_cost: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Dijkstra from every node, in which a node may be settled twice. Rows are end, parent, link."""
+    """Dijkstra from every node, settling each node up to twice. Rows are end, parent, link."""
     size = len(first_link) - 1
     counts, settled = np.zeros(size, np.int64), np.zeros(size, np.int64)
     rows, costs, times = [0][:0], [0.0][:0], [0.0][:0]
