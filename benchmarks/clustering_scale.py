@@ -76,8 +76,8 @@ def make(location, trips):
         run.replace(Table("nodes", nodes.schema), nodes)
 
 
-def count_aspects(location):
-    """The baseline, all in the JVM. It even leaves out the bands of speed and length."""
+def count_aspects(location, timed_too):
+    """The baseline, all in the JVM. Duration stands in for speed; length is left out."""
     own = {
         "origin": F.element_at("node_ids", 1),
         "destination": F.element_at("node_ids", -1),
@@ -85,6 +85,9 @@ def count_aspects(location):
         "weekday": F.weekday("started_at"),
         "type": F.col("vehicle_type"),
     }
+    if timed_too:
+        seconds = F.unix_seconds(F.element_at("times", -1)) - F.unix_seconds("started_at")
+        own["duration"] = F.floor(seconds / 1800)
     features = [F.concat(F.lit(f"{name}~"), value.cast("string")) for name, value in own.items()]
     listed = F.explode(F.concat("node_ids", F.array(*features)))
     return len(Lake(location).read("trips").select(listed).groupBy("col").count().collect())
@@ -100,10 +103,12 @@ def measure(location, repeats):
     assert Lake(location).has("trips"), "make the lake first"  # Starts Spark, off the clock.
     settings = load_settings(lake=location, clustering={"clusters": CORRIDORS})
     for repeat in range(repeats):
-        pass_s, features = timed(lambda: count_aspects(location))
-        gain_s, summary = timed(lambda: cluster(settings))
+        pass_s, features = timed(lambda: count_aspects(location, timed_too=True))
+        untimed_pass_s, _ = timed(lambda: count_aspects(location, timed_too=False))
+        gain_s, summary = timed(lambda: cluster(settings).summary)
         figures = {"run": repeat + 1, "features": features, "pass_s": pass_s, "gain_s": gain_s}
         figures["ratio"] = round(gain_s / pass_s, 2)
+        figures["ratio_to_untimed_pass"] = round(gain_s / untimed_pass_s, 2)
         print(json.dumps(figures | summary.counts | summary.timings_s), flush=True)
     lake = Lake(location)
     trips, clusters = (

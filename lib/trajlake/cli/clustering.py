@@ -77,9 +77,9 @@ def cluster(
         config, lake=lake, timezone=timezone, encoding=encoding, clustering=options
     )
     from trajlake.clustering.tables import largest_clusters
-    from trajlake.pipelines.cluster import cluster_with_tree
+    from trajlake.pipelines.cluster import cluster
 
-    summary, fitted = cluster_with_tree(settings, tree=tree)
+    summary, fitted = cluster(settings, tree=tree)
     if save_tree:
         fitted.save(save_tree)
     if not as_json:

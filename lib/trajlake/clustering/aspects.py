@@ -60,11 +60,6 @@ class Aspect:
                 return tuple(places[value] for value in scale if value in places)
         return ()
 
-    @property
-    def is_cyclic(self) -> bool:
-        """Whether the last value is next to the first, as with the hours of a day."""
-        return self.edges is None and len(self.order) == (24 if self.name == "hour" else -1)
-
     def with_values(self, texts: Sequence[str]) -> "Aspect":
         """Return the aspect knowing these values too."""
         return replace(self, values=tuple(sorted({*self.values, *texts})))
@@ -198,8 +193,7 @@ def is_measure(name: str, values: pa.Array, settings: ClusterSettings) -> bool:
     asked = name in settings.numeric or name in settings.edges
     if pa.types.is_floating(values.type):
         return asked or bool(np.any(numbers(values) % 1 > 0))
-    _, cells = distinct_texts(values)
-    cells = cells.filter(pc.not_equal(cells, MISSING))
+    cells = pa.array([cell for cell in _seen_texts(values) if cell != MISSING], pa.string())
     words = cells.filter(np.isnan(numbers(cells)))
     if asked and len(words):
         raise InputError(

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -23,6 +22,7 @@ from trajlake.core.errors import InputError
 from trajlake.core.packing import pack, unpack
 from trajlake.core.times import TIMESTAMP
 from trajlake.lake.inputs import gathered
+from trajlake.lake.packed import on_disk
 
 _BATCH_TRIPS = 50_000
 _NODES_PER_TASK = 256
@@ -51,7 +51,7 @@ class TripSource:
         derive = self.derive
 
         def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for rows in gathered(iter(batches), _BATCH_TRIPS):
+            for rows in gathered(batches, _BATCH_TRIPS):
                 yield from kernel(derive(_in_utc(rows))).cast(schema).to_batches()
 
         return self.frame.mapInArrow(task, from_arrow_schema(schema))
@@ -101,15 +101,6 @@ def assign(tree: ClusterTree, source: TripSource) -> DataFrame:
     return TripSource(source.frame.drop(*idle)).map(label, schema)
 
 
-@contextmanager
-def kept(frame: DataFrame) -> Iterator[DataFrame]:
-    """Keep a frame's rows while several passes read them."""
-    try:
-        yield frame.persist()
-    finally:
-        frame.unpersist()
-
-
 def _rank(frame: DataFrame, seed: int) -> Column:
     """`sampling.ranks` as a Spark expression, so that unsampled rows never leave the JVM."""
     parts = [F.lit(seed), F.col("trip_id")]
@@ -130,7 +121,7 @@ def _grow_by_levels(
 ) -> list[Node]:
     width = int(matrix.first_features(aspects)[-1]) + 1
     encoded = source.map(lambda rows: _packed(matrix.count_features(rows, aspects)), _PACKED)
-    with kept(encoded) as counts:
+    with on_disk(encoded) as counts:
         return paper.grow_levels(
             trips,
             settings,
@@ -146,7 +137,9 @@ def _choose(
     def add_up(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for buffer in (buffer for batch in batches for buffer in batch["counts"]):
             counts = _unpacked(buffer, width)
-            sums = paper.level_sums(counts, find_leaves(routes, counts), level, settings)
+            sums = paper.level_sums(
+                paper.as_share(counts, settings), find_leaves(routes, counts), level
+            )
             yield pa.record_batch(list(sums), schema=_SUMS)
 
     def pick(rows: pa.Table) -> pa.Table:

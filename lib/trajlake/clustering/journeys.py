@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trajlake.clustering.aspects import Names, distinct_texts, flatten
-from trajlake.clustering.points import clock_aspects, grid_cells
+from trajlake.clustering.aspects import MISSING, Names, distinct_texts, flatten, is_list
+from trajlake.clustering.points import clock_aspects, grid_cells, read_columns
 from trajlake.clustering.sampling import key_of
 from trajlake.clustering.settings import ClusterSettings
 from trajlake.core.errors import InputError
 from trajlake.core.geodesy import earth_centred
-from trajlake.core.times import SECOND
-from trajlake.core.values import Column, numbers, whole
+from trajlake.core.layouts import Layout
+from trajlake.core.settings import ReadSettings
+from trajlake.core.times import SECOND, parse_times
+from trajlake.core.values import Column, numbers, text, whole
 from trajlake.roads.jit import kernel
 
 # The aspects that need `ended_at`; they are left out of a table that comes without it.
@@ -25,6 +28,8 @@ _OTHERS = (*_MEASURES, "vehicle_type", "cell")
 # These mostly repeat what the nodes or edges say. At full weight the route would count four times.
 _ECHOES = {"origin": 0.3, "destination": 0.3, "length_km": 0.2, "passages": 0.2}
 _ECHOES |= {"speed_kmh": 0.3, "duration_min": 0.3}
+_TRIPS = Layout("trips", ("trip_id", "node_ids", "times"), ("vehicle_type",))
+_NODES = Layout("nodes", ("node_id",), ("name", "lon", "lat"))
 _SPELLINGS = {"nodes": "node", "edges": "edge", "speed": "speed_kmh", "length": "length_km"}
 
 
@@ -50,6 +55,27 @@ def journey_settings(
     weights = (_ECHOES if stop in (aspects or default) else {}) | settings.weights
     filled = {"aspects": aspects or default, "numeric": numeric, "weights": weights}
     return settings.model_copy(update=filled)
+
+
+def read_frames(trips: Any, nodes: Any, timezone: str) -> tuple[pa.Table, pa.Table]:
+    """Return a user's toll trips and nodes as `toll_aspects` takes them."""
+    reading = ReadSettings.parse({"timezone": timezone})
+    table = read_columns(trips, _TRIPS, reading)
+    if not all(is_list(table[column].type) for column in ("node_ids", "times")):
+        raise InputError("the trips' node_ids and times must be lists; see trajlake.fuse_trips")
+    (ids, offsets), (times, starts) = flatten(table["node_ids"]), flatten(table["times"])
+    times, empty = parse_times(times, reading, "the trips frame"), np.diff(starts) == 0
+    columns = {
+        "trip_id": text(table["trip_id"]),
+        "started_at": times.take(pa.array(starts[:-1], mask=empty)),
+        "ended_at": times.take(pa.array(starts[1:] - 1, mask=empty)),
+        "vehicle_type": table["vehicle_type"],
+        "node_ids": pa.ListArray.from_arrays(offsets, ids.cast(pa.string()).fill_null(MISSING)),
+    }
+    known = read_columns(
+        pa.table({"node_id": ids[:0]}) if nodes is None else nodes, _NODES, reading
+    )
+    return pa.table(columns), known.set_column(0, "node_id", text(known["node_id"]))
 
 
 def node_names(nodes: pa.Table) -> Names:

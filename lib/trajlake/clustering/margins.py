@@ -57,8 +57,8 @@ def _grow(
     while len(chosen) < most_values:
         before = visits[entries.row]
         after = np.minimum(before + entries.data, _MOST_VISITS)
-        changes = np.bincount(entries.col, chance[side, after] - chance[side, before])
-        changes += STRAYS_PER_VALUE / at_least**2
+        per_entry = chance[side, after] - chance[side, before]
+        changes = np.bincount(entries.col, per_entry) + STRAYS_PER_VALUE / at_least**2
         changes[chosen] = np.inf
         if changes.min() > -0.01:
             break

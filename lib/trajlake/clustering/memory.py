@@ -23,13 +23,14 @@ from trajlake.clustering.points import (
     name_columns,
     point_layout,
     prepare_points,
+    read_columns,
     value_names,
 )
 from trajlake.clustering.sampling import key_of, sample_rows
 from trajlake.clustering.settings import ClusterSettings
 from trajlake.clustering.tree import ClusterTree
 from trajlake.core.errors import InputError
-from trajlake.core.reading import read_table
+from trajlake.core.reading import is_path
 from trajlake.core.settings import ReadSettings
 
 if TYPE_CHECKING:
@@ -89,11 +90,38 @@ def cluster_points(
     return fit(read_trips(points, settings, reading), settings)
 
 
+def cluster_trips(
+    trips: Any,
+    nodes: Any = None,
+    settings: ClusterSettings | None = None,
+    timezone: str = "UTC",
+    **options: Any,
+) -> Clustering:
+    """Cluster toll trips shaped like the lake's `trips`. `nodes` adds their names and places."""
+    from trajlake.clustering import journeys
+
+    table, known = journeys.read_frames(trips, nodes, timezone)
+    located = known["lon"].null_count < len(known)
+    settings = journeys.journey_settings(with_options(settings, options), (), located)
+    names = journeys.node_names(known)
+    return fit(journeys.toll_aspects(table, known, settings, timezone), settings, names)
+
+
 def assign_points(
     tree: ClusterTree, points: Any, reading: ReadSettings | None = None
 ) -> "pd.DataFrame":
     """Return the cluster of each trip in `points`, by a tree fitted earlier."""
     return assign(tree, read_trips(points, tree.settings, reading)).to_pandas()
+
+
+def assign_trips(
+    tree: ClusterTree, trips: Any, nodes: Any = None, timezone: str = "UTC"
+) -> "pd.DataFrame":
+    """Return the cluster of each toll trip, by a tree fitted earlier."""
+    from trajlake.clustering import journeys
+
+    table, known = journeys.read_frames(trips, nodes, timezone)
+    return assign(tree, journeys.toll_aspects(table, known, tree.settings, timezone)).to_pandas()
 
 
 def tree_rules(tree: ClusterTree) -> "pd.DataFrame":
@@ -105,19 +133,20 @@ def tree_rules(tree: ClusterTree) -> "pd.DataFrame":
 
 def with_options(settings: ClusterSettings | None, options: dict[str, Any]) -> ClusterSettings:
     given = settings.model_dump(exclude_unset=True) if settings else {}
-    return ClusterSettings.parse(given | options)
+    settings = ClusterSettings.parse(given | options)
+    if settings.zones or settings.pois or settings.weather:
+        raise InputError("zones, pois and weather are joined on Spark; use trajlake.cluster")
+    return settings
 
 
 def read_trips(points: Any, settings: ClusterSettings, reading: ReadSettings | None) -> pa.Table:
     """Return the trip table of a frame or file of points."""
     reading = reading or ReadSettings()
     layout = point_layout(settings)
-    source = str(points) if isinstance(points, str) or hasattr(points, "__fspath__") else "points"
-    if hasattr(points, "iloc"):  # Converting a frame's other columns is slow, and can fail.
-        found = layout.match(list(map(str, points.columns)), reading.columns, source)
-        points = pa.Table.from_pandas(points.iloc[:, list(found.values())], None, False, 1)
-    table = prepare_points(read_table(points, layout, reading), settings, reading, source)
-    named = name_columns(settings.aspects, table.column_names)
+    source = str(points) if is_path(points) else "the points frame"
+    table = prepare_points(read_columns(points, layout, reading), settings, reading, source)
+    filled = [name for name in table.column_names if table[name].null_count < len(table)]
+    named = name_columns(settings.aspects, filled)
     return gather_trips(table, [*settings.aspects, *named])
 
 

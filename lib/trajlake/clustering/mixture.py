@@ -19,7 +19,7 @@ _LONE_DIFFERENCE = 0.1
 _PRIOR_TRIPS = 5.0
 _ROUNDS, _BATCH = 10, 10_000
 # With no count asked for, a split must be worth this many nats per trip, and this many in all.
-_WORTH_PER_TRIP, _WORTH = 0.05, 15.0
+_WORTH_PER_TRIP, _WORTH = 0.05, 30.0
 
 
 class Evidence(NamedTuple):

@@ -31,6 +31,13 @@ class Sums(NamedTuple):
     total: np.ndarray
 
 
+class Share(NamedTuple):
+    """Some trips: their counts after a first column of ones, and the terms that each adds up."""
+
+    entries: sparse.csr_array
+    terms: sparse.csr_array | np.ndarray
+
+
 class Choices(NamedTuple):
     """The best split of each node that has one."""
 
@@ -84,7 +91,7 @@ def grow_in_memory(
     counts: sparse.csr_array, settings: ClusterSettings
 ) -> tuple[list[Node], np.ndarray]:
     """Return the nodes and each trip's leaf. Plain NumPy: a small fit waits for no compiler."""
-    at = np.zeros(counts.shape[0], np.int64)
+    at, share = np.zeros(counts.shape[0], np.int64), as_share(counts, settings)
 
     def step_down(nodes: list[Node]) -> None:
         left = np.array([node.left for node in nodes])
@@ -96,28 +103,31 @@ def grow_in_memory(
 
     def choose(nodes: list[Node], level: Level) -> Choices:
         step_down(nodes)
-        return choose_splits(level_sums(counts, at, level, settings), level, settings)
+        return choose_splits(level_sums(share, at, level), level, settings)
 
     nodes = grow_levels(counts.shape[0], settings, choose)
     step_down(nodes)
     return nodes, at
 
 
-def level_sums(
-    counts: sparse.csr_array, at: np.ndarray, level: Level, settings: ClusterSettings
-) -> Sums:
+def as_share(counts: sparse.csr_array, settings: ClusterSettings) -> Share:
+    ones = np.ones((counts.shape[0], 1), np.int32)
+    entries = sparse.hstack([sparse.csr_array(ones), counts], format="csr")
+    if settings.criterion != "lra":
+        return Share(entries, ones)
+    own = np.column_stack([ones, counts.astype(np.int64).power(2).sum(axis=1)])
+    terms = sparse.hstack([sparse.csr_array(own), counts], format="csr")
+    return Share(entries, terms.toarray() if 4 * terms.nnz > np.prod(terms.shape) else terms)
+
+
+def level_sums(share: Share, at: np.ndarray, level: Level) -> Sums:
     """Sum up the trips that stand, by `at`, in one of the level's nodes."""
     rows = np.flatnonzero(np.isin(at, level.nodes))
-    counts, ones = counts[rows], np.ones(len(rows), np.int64)
-    trip = np.concatenate([np.arange(len(rows)), counts.tocoo().row])
-    feature, times = np.concatenate([-ones, counts.indices]), np.concatenate([ones, counts.data])
-    (node, feature, times), cell = _group(at[rows][trip], feature, times)
-    if settings.criterion != "lra":
-        return Sums(node, feature, times, np.full(len(node), _TRIPS), np.bincount(cell))
-    counts = counts.astype(np.int64)
-    own = sparse.csr_array(np.column_stack([ones, counts.power(2).sum(axis=1)]))
-    members = sparse.csr_array((np.ones_like(cell), (cell, trip)), (len(node), len(rows)))
-    sums = (members @ sparse.hstack([own, counts], format="csr")).tocoo()
+    entries = share.entries[rows]
+    owner = np.repeat(at[rows], np.diff(entries.indptr))
+    (node, feature, times), cell = _group(owner, entries.indices - 1, entries.data)
+    members = sparse.csc_array((np.ones_like(cell), cell, entries.indptr), (len(node), len(rows)))
+    sums = sparse.coo_array(members @ share.terms[rows])
     term = sums.col.astype(np.int64)
     return Sums(node[sums.row], feature[sums.row], times[sums.row], term, sums.data)
 
@@ -151,7 +161,9 @@ _COSTS: dict[str, Callable[[_Moments, _Moments, _Moments], np.ndarray]] = {
 def _group(*keys: np.ndarray) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
     """Return the distinct rows of these columns (each >= -1) in order, and each row's place."""
     shape = tuple(int(key.max(initial=0)) + 2 for key in keys)
-    packed = np.ravel_multi_index(tuple(key + 1 for key in keys), shape)
+    packed = keys[0].astype(np.int64) + 1
+    for key, size in zip(keys[1:], shape[1:], strict=True):
+        packed = packed * size + (key + 1)
     if np.prod(shape, dtype=float) <= 8 * len(packed):  # A table beats a sort while it is small.
         seen = np.bincount(packed) > 0
         distinct, place = np.flatnonzero(seen), (np.cumsum(seen) - 1)[packed]
@@ -191,15 +203,15 @@ def _variance_of_all(
     the node's minus the right one, so only the sparse right sums are ever formed.
     """
     _, pair = _group(sums.node, sums.feature)
-    total = sums.total * (sums.times >= at_least[pair])
-    squares = np.bincount(pair, total * (sums.term == _SQUARES))
-    wanted = (sums.term >= _COUNTS) & (total > 0)
-    shape = (len(own), int(sums.term.max()) + 1)
-    right = sparse.csr_array((total[wanted], (pair[wanted], sums.term[wanted])), shape)
-    entries = right.tocoo()
-    norm = np.bincount(entries.row, entries.data.astype(float) ** 2, len(own))
-    overlap = entries.data.astype(float) * right[own[entries.row], entries.col]
-    left_norm = norm[own] - 2 * np.bincount(entries.row, overlap, len(own)) + norm
+    right = sums.times >= at_least[pair]
+    (pair, term), entry = _group(pair[right], sums.term[right])
+    total = np.bincount(entry, sums.total[right])
+    squares = np.bincount(pair, total * (term == _SQUARES), len(own))
+    total = total * (term >= _COUNTS)
+    width = term.max() + 1
+    of_node = total[np.searchsorted(pair * width + term, own[pair] * width + term)]
+    norm = np.bincount(pair, total**2, len(own))
+    left_norm = norm[own] - 2 * np.bincount(pair, total * of_node, len(own)) + norm
     sides = (left_trips, squares[own] - squares, left_norm), (right_trips, squares, norm)
     return np.mean([(n * sq - length) / np.maximum(n, 1) ** 2 for n, sq, length in sides], axis=0)
 

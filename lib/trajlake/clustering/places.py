@@ -1,5 +1,7 @@
 """Sedona joins that give points their zone, nearest point of interest and weather."""
 
+from pathlib import Path
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,7 +18,9 @@ from trajlake.core.reading import read_table
 from trajlake.core.settings import ReadSettings
 from trajlake.core.times import HOUR, SECOND, parse_times
 from trajlake.roads import crs
+from trajlake.roads.tables import read_shapes
 
+_AT = ["lon", "lat"]
 _PLACE = {"lon": ("longitude", "lng"), "lat": ("latitude",), "geometry": ("wkt", "geom")}
 ZONES = Layout("zones", ("zone", "geometry"), aliases=_PLACE | {"zone": ("name", "zone_id", "id")})
 POIS = Layout(
@@ -64,9 +68,6 @@ def add_places(
     if "weather" in places:
         points = _with_weather(points, spots, places["weather"], settings)
     return points
-
-
-_AT = ["lon", "lat"]
 
 
 def _frame(spark: SparkSession, table: pa.Table) -> DataFrame:
@@ -127,23 +128,13 @@ def _spells(reports: DataFrame, reach: int) -> DataFrame:
     return spells.withColumn("_hour", F.explode(hours))
 
 
-def _read_shapes(path: str, layout: Layout, reading: ReadSettings) -> tuple[pa.Table, str | None]:
-    """Return the rows, and the CRS that a GIS file declares."""
-    if not path.lower().endswith((".gpkg", ".shp", ".geojson", ".json", ".fgb", ".zip")):
-        return read_table(path, layout, reading), None
-    import geopandas
-
-    try:
-        shapes = geopandas.read_file(list_files(path)[0].path)
-    except RuntimeError as error:
-        raise InputError(f"{path} cannot be read as {layout.name}: {error}") from None
-    found = layout.match(list(shapes.columns), reading.columns, path)
-    plain = shapes.to_wkb().iloc[:, list(found.values())]
-    return read_table(plain, layout, reading), shapes.crs and shapes.crs.to_wkt()
+def _existing(path: str) -> Path:
+    list_files(path)  # Raises the usual message, which a GIS driver would not.
+    return Path(path)
 
 
 def _read_zones(path: str, reading: ReadSettings) -> pa.Table:
-    table, declared = _read_shapes(path, ZONES, reading)
+    table, declared = read_shapes(_existing(path), ZONES, reading, path)
     shapes = _geometries(table, declared, path)
     _refuse(table, "geometry", shapely.get_dimensions(shapes) != 2, path, "give a polygon")
     shapes = shapely.make_valid(shapes)
@@ -152,7 +143,7 @@ def _read_zones(path: str, reading: ReadSettings) -> pa.Table:
 
 
 def _read_pois(path: str, reading: ReadSettings) -> pa.Table:
-    table, declared = _read_shapes(path, POIS, reading)
+    table, declared = read_shapes(_existing(path), POIS, reading, path)
     if table["geometry"].null_count < len(table):
         lon, lat = shapely.get_coordinates(shapely.centroid(_geometries(table, declared, path))).T
     else:

@@ -1,6 +1,7 @@
 """Aspects of any table of points: each column is one, and `cell` is a grid cell."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ from trajlake.clustering.aspects import WEEKDAYS, as_text, flatten
 from trajlake.clustering.settings import ClusterSettings
 from trajlake.core.errors import InputError
 from trajlake.core.layouts import Layout
+from trajlake.core.reading import conform, read_table
 from trajlake.core.settings import ReadSettings
 from trajlake.core.times import parse_times
 from trajlake.core.values import Column, encode, numbers, whole
@@ -34,6 +36,23 @@ def point_layout(settings: ClusterSettings, joined: Sequence[str] = ()) -> Layou
     optional = dict.fromkeys([*sources, *(f"{name}_name" for name in own)])
     others = tuple(name for name in optional if name not in required)
     return Layout("points", tuple(required), others, aliases=_ALIASES)
+
+
+def read_columns(source: Any, layout: Layout, reading: ReadSettings) -> pa.Table:
+    """Read a file or frame. Of a pandas frame only the layout's columns are converted."""
+    if not hasattr(source, "iloc"):
+        return read_table(source, layout, reading)
+    name = f"the {layout.name} frame"
+    header = list(map(str, source.columns))
+    columns = {}
+    for at in layout.match(header, reading.columns, name).values():
+        try:
+            columns[header[at]] = pa.array(source.iloc[:, at])
+        except (pa.ArrowInvalid, pa.ArrowTypeError):
+            raise InputError(
+                f"{name}: the column {header[at]} mixes types; convert it with .astype(str)"
+            ) from None
+    return conform(pa.table(columns), layout, reading, name).table
 
 
 def prepare_points(
@@ -109,8 +128,14 @@ def gather_trips(points: pa.Table, columns: Sequence[str]) -> pa.Table:
     which, ids = encode(points["trip_id"])
     order = np.argsort(which, kind="stable")
     offsets = np.concatenate([[0], np.cumsum(np.bincount(which))]).astype(np.int32)
-    lists = {c: pa.ListArray.from_arrays(offsets, whole(points[c]).take(order)) for c in columns}
+    coded = {column: _coded(whole(points[column])).take(order) for column in columns}
+    lists = {column: pa.ListArray.from_arrays(offsets, items) for column, items in coded.items()}
     return pa.table({"trip_id": ids[: len(offsets) - 1], **lists})
+
+
+def _coded(values: pa.Array) -> pa.Array:
+    """Text is hashed once here, not at each later use."""
+    return values.dictionary_encode() if pa.types.is_string(values.type) else values
 
 
 def name_columns(aspects: Sequence[str], columns: Sequence[str]) -> list[str]:

@@ -70,6 +70,9 @@ class Describer:
             most_values(a, settings) * (settings.weights.get(a.name) != 0) for a in aspects
         ]
         self.having = np.diff(self.columns.indptr)
+        # Aspects with one value a trip and a say of their own, such as the vehicle class.
+        variety = np.diff(self.columns.indptr[self.starts]) / counts.shape[0]
+        self.plain = (variety < 1.5) & [settings.weights.get(a.name, 1) >= 1 for a in aspects]
         self.everyone = self._bits(np.arange(counts.shape[0]))
         self._meeting: dict[Term, np.ndarray] = {}
 
@@ -83,7 +86,8 @@ class Describer:
         chosen = _best_conjunction(options, inside)
         traits = self._traits(options, inside, chosen)
         if len(trips) >= LARGE_GROUP:
-            _add_traits(options, inside, chosen, traits)
+            plain = [at for at in traits if self.plain[self._aspect(tests[at])]]
+            _add_traits(options, inside, chosen, traits, plain)
         passing = np.bitwise_and.reduce(bits[chosen])
         hits = int(_size(passing & inside))
         return Rule(
@@ -122,8 +126,11 @@ class Describer:
         found: dict[int, int] = {}
         for at in [*chosen, *ranked[telling[ranked]].tolist()]:
             if (test := options.tests[at]).holds:
-                found.setdefault(self.starts.searchsorted(test.split[0].features[0], "right"), at)
+                found.setdefault(self._aspect(test), at)
         return [at for at in found.values() if at not in chosen]
+
+    def _aspect(self, test: Test) -> int:
+        return int(self.starts.searchsorted(test.split[0].features[0], "right")) - 1
 
     def _passes(self, test: Test) -> np.ndarray:
         bits = self._meets(test.split[0])
@@ -168,13 +175,17 @@ def _best_conjunction(options: _Options, inside: np.ndarray) -> list[int]:
 
 
 def _add_traits(
-    options: _Options, inside: np.ndarray, chosen: list[int], traits: list[int]
+    options: _Options, inside: np.ndarray, chosen: list[int], traits: list[int], plain: list[int]
 ) -> None:
-    """Fill a short rule with traits that cost it no trips and do not follow from its tests."""
+    """Fill a short rule with traits that cost it no trips: first those that its tests do not imply.
+
+    Of the implied ones only `plain` traits are news to a reader; a route's origin is not.
+    """
     while traits and len(chosen) < _USUAL_TESTS:
         given, bits = options.bits[chosen], options.bits[traits]
         implied = (_overlaps(bits, given) / np.maximum(_size(given), 1)).max(axis=1)
         covered = np.bitwise_and.reduce(given) & inside
+        implied = np.where(np.isin(traits, plain), np.minimum(implied, 0.9), implied)
         implied[_size(bits & covered) < 0.98 * _size(covered)] = 1
         if implied.min() > 0.9:
             return

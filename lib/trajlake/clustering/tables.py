@@ -79,6 +79,7 @@ def _node_row(tree: ClusterTree, index: int) -> dict[str, Any]:
         "traits": in_words(tree, rule.traits, "; ") or None,
         "branch": in_words(tree, branch) or None,
         "rule_json": in_json(tree, rule.tests),
+        "traits_json": in_json(tree, rule.traits),
         "branch_json": in_json(tree, branch),
     }
 

@@ -66,7 +66,8 @@ def _runs(aspect: Aspect, places: list[int]) -> list[list[int]]:
             runs[-1].append(place)
         else:
             runs.append([place])
-    if aspect.is_cyclic and len(runs) > 1 and {aspect.order[0], aspect.order[-1]} <= set(places):
+    midnight = aspect.name == "hour" and {"23", "0"} <= {aspect.values[at] for at in places}
+    if midnight and len(runs) > 1:
         runs[0] = runs.pop() + runs[0]
     return runs
 

@@ -5,9 +5,10 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from trajlake.clustering import distributed, memory
@@ -21,7 +22,7 @@ from trajlake.core.schemas.clustering import CLUSTER_DRIFT, CLUSTERS
 from trajlake.core.schemas.tolls import TRIPS
 from trajlake.lake.run import Run, Summary, open_run
 from trajlake.pipelines import cluster_store as store
-from trajlake.pipelines.cluster_sources import check_inputs, open_trips, toll_trips
+from trajlake.pipelines.cluster_sources import FRAME, check_inputs, open_trips, toll_trips
 from trajlake.pipelines.cluster_store import NIGHTLY
 from trajlake.pipelines.settings import Settings
 
@@ -32,35 +33,38 @@ _FILES = ("points", "zones", "pois", "weather")
 _INPUTS = (*_FILES, "source", "routes_name", "id", "sample_trips")
 
 
+class Clustered(NamedTuple):
+    summary: Summary
+    tree: ClusterTree
+
+
 def cluster(
     settings: Settings,
     spark: SparkSession | None = None,
     tree: ClusterTree | str | Path | None = None,
-) -> Summary:
-    """Fit a tree, or take `tree` (also a name in the lake, or a file), and assign every trip."""
-    return cluster_with_tree(settings, spark, tree)[0]
+    points: DataFrame | None = None,
+) -> Clustered:
+    """Fit a tree, or take `tree` (also a name in the lake, or a file), and assign every trip.
 
-
-def cluster_with_tree(
-    settings: Settings,
-    spark: SparkSession | None = None,
-    tree: ClusterTree | str | Path | None = None,
-) -> tuple[Summary, ClusterTree]:
+    The trips are those of `points`, of the setting `points`, or else the lake's own.
+    """
     options = _with_full_paths(settings.clustering)
+    if points is not None:
+        options = options.model_copy(update={"points": FRAME})
     if options.name == NIGHTLY:
         raise InputError(
             f"the name {NIGHTLY!r} belongs to `publish`; choose another, or run `publish --refit`"
         )
-    if tree is None:
+    if tree is None and points is None:
         check_inputs(options, settings)
     with open_run(settings.location, "cluster", settings, spark) as run:
         if tree is not None:
             tree = tree if isinstance(tree, ClusterTree) else store.load_tree(run, tree)
             tree = tree.cut(options.max_depth, options.clusters)
             options = on_inputs(tree, options).model_copy(update={"name": options.name})
-        with open_trips(run, options, run.reading) as (source, options):
+        with open_trips(run, options, run.reading, points) as (source, options):
             tree = _cluster(run, source, options, tree)
-    return run.summary, tree
+    return Clustered(run.summary, tree)
 
 
 def cluster_nightly(

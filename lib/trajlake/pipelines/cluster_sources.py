@@ -6,28 +6,35 @@ from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from trajlake.clustering import journeys
-from trajlake.clustering.distributed import TripSource, kept
+from trajlake.clustering.distributed import TripSource
 from trajlake.clustering.places import add_places, read_places
 from trajlake.clustering.points import coordinates, name_columns, point_layout, prepare_points
 from trajlake.clustering.sampling import KEY
 from trajlake.clustering.settings import ClusterSettings
 from trajlake.core.errors import InputError
+from trajlake.core.files import InputFile
 from trajlake.core.reading import Rows
-from trajlake.core.schemas.tolls import TRIPS
+from trajlake.core.schemas.tolls import SITES, TRIPS
 from trajlake.core.schemas.topology import NODES, REPAIRED_TRIPS
 from trajlake.core.settings import ReadSettings
 from trajlake.core.times import TIMESTAMP, parse_times
 from trajlake.core.values import text
-from trajlake.lake.inputs import Source, find_sources, scan
+from trajlake.lake.inputs import Source, find_sources, scan, scan_frame
 from trajlake.lake.lake import Lake
+from trajlake.lake.packed import on_disk
 from trajlake.lake.store import quoted
+from trajlake.tolls.sites import describe
 
 Places = dict[str, pa.Table]
+
+# Stands in the setting `points` for points that came as a DataFrame.
+FRAME = "the points frame"
 
 # Where and when each point was, for the joins. No aspect is likely to be called so.
 _WHERE = pa.schema({"_lon": pa.float64(), "_lat": pa.float64(), "_time": TIMESTAMP})
@@ -48,7 +55,9 @@ def check_inputs(settings: ClusterSettings, reading: ReadSettings) -> None:
 
 
 @contextmanager
-def open_trips(lake: Lake, settings: ClusterSettings, reading: ReadSettings) -> Iterator[Opened]:
+def open_trips(
+    lake: Lake, settings: ClusterSettings, reading: ReadSettings, points: DataFrame | None = None
+) -> Iterator[Opened]:
     """Open what the settings name. Trips that take a shuffle to gather are kept meanwhile."""
     if not settings.points and settings.source != "routes":
         if not lake.has(TRIPS):
@@ -58,8 +67,11 @@ def open_trips(lake: Lake, settings: ClusterSettings, reading: ReadSettings) -> 
             )
         yield toll_trips(lake, settings, reading)
         return
-    source, settings = (_point_trips if settings.points else _route_trips)(lake, settings, reading)
-    with kept(source.frame):
+    if settings.points:
+        source, settings = _point_trips(lake, settings, reading, points)
+    else:
+        source, settings = _route_trips(lake, settings, reading)
+    with on_disk(source.frame):
         yield Opened(source, settings)
 
 
@@ -93,8 +105,19 @@ def toll_trips(
 
 
 def _nodes(lake: Lake, places: Places, settings: ClusterSettings) -> pa.Table:
-    nodes = lake.read(NODES).select("node_id", "name", "lon", "lat")
-    return add_places(nodes, places, settings).toArrow()
+    columns = ["node_id", "name", "lon", "lat"]
+    nodes = lake.collect(NODES) if lake.has(NODES) else _nodes_before_publish(lake)
+    nodes = nodes.select(columns).cast(pa.schema(map(NODES.schema.field, columns)))
+    return add_places(lake.store.frame(nodes), places, settings).toArrow() if places else nodes
+
+
+def _nodes_before_publish(lake: Lake) -> pa.Table:
+    """Of the sites that share an id, take the most central: the others are foreign booths."""
+    sites = describe(lake.collect(SITES))
+    middle = sites[["lon", "lat"]].dropna().median()
+    away = np.hypot(sites.lon - middle.lon, sites.lat - middle.lat)
+    nearest = sites.assign(away=away).sort_values(["away", "site"]).drop_duplicates("node_id")
+    return pa.Table.from_pandas(nearest, preserve_index=False)
 
 
 def _with_starting_weather(
@@ -149,8 +172,9 @@ def _routes_name(lake: Lake, asked: str | None) -> str:
     raise InputError(f"the lake has routes named {', '.join(names)}; choose with --routes-name")
 
 
-def _point_trips(lake: Lake, settings: ClusterSettings, reading: ReadSettings) -> Opened:
-    assert settings.points
+def _point_trips(
+    lake: Lake, settings: ClusterSettings, reading: ReadSettings, frame: DataFrame | None
+) -> Opened:
     places = read_places(settings, reading)
     layout = point_layout(settings, list(places))
     own = [aspect for aspect in settings.aspects if aspect not in places]
@@ -171,8 +195,13 @@ def _point_trips(lake: Lake, settings: ClusterSettings, reading: ReadSettings) -
         where = _where_and_when(rows.table, places, reading, path)
         yield from pa.table([*columns, *where], schema=schema).to_batches()
 
-    sources = find_sources(settings.points, layout, reading, lake.spark)
-    points = scan(lake.spark, sources, reading, kernel, schema)
+    if frame is not None:
+        points = scan_frame(frame, Source(InputFile(FRAME, 0, 0), layout), reading, kernel, schema)
+    elif settings.points == FRAME:
+        raise InputError("this tree was fitted on a DataFrame; name its points with --points")
+    else:
+        sources = find_sources(str(settings.points), layout, reading, lake.spark)
+        points = scan(lake.spark, sources, reading, kernel, schema)
     points = points.withColumnsRenamed({name: name[1:] for name in _WHERE.names})
     lists = [*slots, *places]
     gathered = add_places(points, places, settings).groupBy("trip_id")

@@ -2,6 +2,7 @@
 
 import datetime as dt
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -72,8 +73,10 @@ def with_stored_sizes(tree: ClusterTree, clusters: DataFrame) -> ClusterTree:
 def write_tree(run: Run, tree: ClusterTree, profiles: pa.Table) -> None:
     model = pa.table({"tree": [tree.to_json()]})
     tables = (CLUSTER_TREE, tree_table(tree)), (CLUSTER_PROFILES, profiles), (CLUSTER_MODELS, model)
-    for table, rows in tables:
-        replace_named(run, table, rows, tree.settings.name)
+    with ThreadPoolExecutor(len(tables)) as pool:  # A small commit is mostly waiting.
+        list(
+            pool.map(lambda pair: replace_named(run, pair[0], pair[1], tree.settings.name), tables)
+        )
 
 
 def replace_named(

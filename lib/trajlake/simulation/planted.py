@@ -1,9 +1,12 @@
 """Toll traffic with groups planted in it, such as trucks on weekday nights through one gantry."""
 
+import calendar
+import json
 from itertools import product
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from trajlake.core import arrays
@@ -17,6 +20,7 @@ Bond = Literal["route", "gantry"]
 
 _FLEETS = {"truck": (11, 12, 14, 16), "car": (1,), "bus": (2, 3, 4)}
 _HOURS = ((22, 23, 0, 1, 2, 3, 4), (7, 8, 9), (11, 12, 13, 14), (17, 18, 19, 20))
+_PARTS = ("place", "vehicle_class", "hour", "weekday")
 _WEEKDAYS = ((0, 1, 2, 3, 4), (5, 6))
 
 
@@ -122,3 +126,40 @@ def _passages(world: World, trips: Trips, rng: np.random.Generator) -> pa.Table:
             "vehicle_type": trips.vehicle_types[reads.trips],
         }
     )
+
+
+def recovery(planted: Planted, clusters: pd.DataFrame, rules: pd.DataFrame) -> pd.DataFrame:
+    """Score each group by the cluster that matches it best, background trips included.
+
+    `rule_names` counts how many of the planted place, class, hours and weekdays the rule gives.
+    `names_*` says for each whether the rule or its traits give it.
+    """
+    labels = clusters.trip_id.map(planted.truth.to_pandas().set_index("trip_id").label)
+    shared = pd.crosstab(labels.fillna(""), clusters.cluster_id)
+    f1 = 2 * shared / (shared.sum(axis=1).to_numpy()[:, None] + shared.sum().to_numpy())
+    by_cluster = rules.dropna(subset="cluster_id").set_index("cluster_id")
+    rows = {}
+    for group in planted.groups:
+        best = by_cluster.loc[f1.loc[group.label].idxmax()]
+        rule, traits = (_named(group, json.loads(best[c])) for c in ("rule_json", "traits_json"))
+        rows[group.label] = {
+            "f1": f1.loc[group.label].max(),
+            "rule_names": len(rule),
+            **{f"names_{part}": part in rule | traits for part in _PARTS},
+        }
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def _named(group: Group, tests: list[dict[str, Any]]) -> set[str]:
+    """Return the parts of a group that tests give: a node of it, or exactly its other values."""
+    days = [calendar.day_name[day] for day in group.weekdays]
+    exact = {"vehicle_class": {group.vehicle_class}, "hour": set(map(str, group.hours))}
+    exact["weekday"] = set(days)
+    found = set()
+    for term in (term for test in tests if test["holds"] for term in test["all"]):
+        aspect, values = term["aspect"], set(term["values"])
+        if values == exact.get(aspect):
+            found.add(aspect)
+        elif aspect in ("node", "origin", "destination") and values & set(group.nodes):
+            found.add("place")
+    return found

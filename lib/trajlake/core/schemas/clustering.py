@@ -37,10 +37,12 @@ CLUSTER_TREE = Table(
             "traits": pa.string(),
             "branch": pa.string(),
             "rule_json": pa.string(),
+            "traits_json": pa.string(),
             "branch_json": pa.string(),
             "name": pa.string(),
         }
     ),
+    partition_by=("name",),
 )
 
 CLUSTER_PROFILES = Table(
@@ -55,9 +57,12 @@ CLUSTER_PROFILES = Table(
             "name": pa.string(),
         }
     ),
+    partition_by=("name",),
 )
 
-CLUSTER_MODELS = Table("cluster_models", pa.schema({"tree": pa.string(), "name": pa.string()}))
+CLUSTER_MODELS = Table(
+    "cluster_models", pa.schema({"tree": pa.string(), "name": pa.string()}), partition_by=("name",)
+)
 
 CLUSTER_DRIFT = Table(
     "cluster_drift",
