@@ -168,6 +168,13 @@ def test_a_road_round_a_gantry_and_a_turnaround_are_links(spark):
     assert found.route_m["E1 E3"] > 10_500
 
 
+def test_reads_in_the_wrong_order_are_refused_firmly(spark):
+    pairs = make_candidates()
+    pairs.loc["E3 E2"] = ["E3", "E2", 300, 100.0, 0.99, None]
+    found = consult(spark, dual_carriageway(), candidates=pairs)[1]
+    assert found.road_reason["E3 E2"] == verdicts.WRONG_WAY
+
+
 def test_a_local_road_is_no_link(spark):
     roads = dual_carriageway(local=["e1 bow e2"])
     pairs = make_candidates()

@@ -28,6 +28,10 @@ def test_traffic_overrules_the_kind_of_refusal_that_a_map_gets_wrong():
     assert trusted(*rows, others=gaps) == [1, 0, 0]
 
 
+def test_one_new_road_overrules_the_best_of_maps():
+    assert trusted((0, NO_ROUTE, 0.995, None), (0, f"{PASSES} X", 0.9999, None)) == [1, 1]
+
+
 def test_the_map_lifts_the_volume_floor_but_no_other_rule():
     rows = [(1, DIRECT, np.nan, rule) for rule in ("too_few_trips", "entry_to_exit")]
     assert trusted(*rows, (0, NO_ROUTE, np.nan, "too_few_trips"), (np.nan, OFF_MAP, 1, None)) == [

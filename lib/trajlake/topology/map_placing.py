@@ -134,9 +134,11 @@ def _crowded(chosen: pd.DataFrame, pairs: pd.DataFrame) -> np.ndarray:
     gantries = chosen[~chosen.booth & ~chosen.both_ways].sort_values("merit", kind="stable")
     gantries = gantries.assign(rank=pd.factorize(gantries.option)[0])
     two = gantries.merge(gantries, on="edge", suffixes=("", "_other"))
-    close = (two.offset_m - two.offset_m_other).abs() < _SAME_PLACE_M
-    two = two[close & (two["rank"] < two.rank_other)]
+    two["gap_m"] = (two.offset_m - two.offset_m_other).abs()
+    two = two[(two.gap_m < _SAME_PLACE_M) & (two["rank"] < two.rank_other)]
     likely = pairs[pairs.trust > 0]
     linked = {*zip(likely.a, likely.b, strict=True), *zip(likely.b, likely.a, strict=True)}
-    apart = [pair not in linked for pair in zip(two.node, two.node_other, strict=True)]
-    return two.option[np.array(apart, bool)].unique()
+    in_a_row = np.array(
+        [pair in linked for pair in zip(two.node, two.node_other, strict=True)], bool
+    )
+    return two.option[~in_a_row | (two.gap_m < 1)].unique()

@@ -35,11 +35,7 @@ def survey_roads(
     positions = place_nodes(onward, weight, options, pairs)
     routes, blocking = _route(network, onward, weight, pairs, positions)
     legs = legs_of(routes, network)
-    routes = routes.assign(
-        line=map_routes.draw(legs, network),
-        u_turn=routes.last_resort | routes.index.isin(map_routes.with_u_turn(legs, network)),
-        leaves=routes.index.isin(map_routes.off_the_expressway(legs, network)),
-    )
+    routes = _described(routes, legs, network, pairs)
     beside = _beside(spark, network, routes, blocking)
     passed = driven_past(legs.rename(columns={"route": "pair"}), beside, ["pair", "edge"])
     unsure_m = 2 + 2.5 * positions.distance_m.quantile(0.9)
@@ -97,6 +93,19 @@ def _blocking(positions: pd.DataFrame, likely_legs: pd.DataFrame) -> pd.DataFram
     passed = driven_past(likely_legs, booths, ["edge"]).node.unique()
     on_main_line = len(passed) > 0.3 * booths.node.nunique()
     return positions[~positions.node.isin(passed)] if on_main_line else positions
+
+
+def _described(
+    routes: pd.DataFrame, legs: pd.DataFrame, network: Network, pairs: pd.DataFrame
+) -> pd.DataFrame:
+    # A ramp may leave at a sharp angle, but only a U-turn brings a route most of the way back.
+    comes_back = pairs.straight_m[routes.index] < routes.route_m / 2
+    sharp = routes.index.isin(map_routes.with_u_turn(legs, network))
+    return routes.assign(
+        line=map_routes.draw(legs, network),
+        u_turn=routes.last_resort | (sharp & comes_back),
+        leaves=routes.index.isin(map_routes.off_the_expressway(legs, network)),
+    )
 
 
 def _beside(

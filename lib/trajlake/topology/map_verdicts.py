@@ -12,15 +12,20 @@ DIRECT = "the route passes no other node"
 PASSES = "the route passes node"
 PASSES_UNSEEN = "the route takes a way that traffic does not, by node"
 LEAVES = "the route leaves the expressway"
+WRONG_WAY = "the road runs the other way"
 NO_ROUTE = "no route is short enough for the travel time"
 U_TURN = "the route needs a U-turn that the map may not rule out"
 MAY_PASS = "the route may pass a node whose place is unsure"
 OFF_MAP = "a node is not on the map"
 NOT_ASKED = "the map was not asked"
 
-_LABELS = {DIRECT: 1, PASSES: 0, PASSES_UNSEEN: 0, LEAVES: 0, NO_ROUTE: 0}
+# The refusals that a gap in the map would not bring about.
+FIRM = (PASSES, WRONG_WAY)
+
+_LABELS = {DIRECT: 1} | dict.fromkeys((*FIRM, PASSES_UNSEEN, LEAVES, NO_ROUTE), 0)
 _TWINS_M = 400
 _LEAST_READ_SHARE = 0.01
+_MAIN_SHARE = 0.2  # of a node's steps
 _MOST_UNPLACED_IN_A_ROW = 8
 
 
@@ -50,6 +55,7 @@ def judge(survey: Survey, nodes: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFr
     cases = {
         OFF_MAP: ~(pairs.a.isin(survey.placed) & pairs.b.isin(survey.placed)),
         NOT_ASKED: ~pairs.index.isin(survey.asked),
+        WRONG_WAY: routes.route_m.isna() & _reversed(pairs, clear & ~routes.u_turn.eq(True)),
         NO_ROUTE: routes.route_m.isna(),
         LEAVES: leaves,
         PASSES_UNSEEN: pairs.index.isin(_unseen(passed, pairs)),
@@ -73,7 +79,7 @@ def judge(survey: Survey, nodes: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFr
 
 def unsettled(verdicts: pd.DataFrame) -> pd.Series:
     """Mark the verdicts that a fuller map might change."""
-    return ~verdicts.road_reason.str.startswith((DIRECT, PASSES)).astype(bool)
+    return ~verdicts.road_reason.str.startswith((DIRECT, *FIRM)).astype(bool)
 
 
 def second_opinion(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
@@ -97,8 +103,16 @@ def _unseen(passed: pd.DataFrame, pairs: pd.DataFrame) -> np.ndarray:
     before = passed.groupby("pair").node.shift().fillna(passed.a).astype(int)
     last = passed.drop_duplicates("pair", keep="last")
     hops = pd.concat([passed.assign(a=before, b=passed.node), last.assign(a=last.node)])
-    read = hops.join(pairs.set_index(["a", "b"]).steps.rename("read"), on=["a", "b"]).read
-    return hops.pair[~(read >= _LEAST_READ_SHARE * hops.steps)].unique()
+    # A wrong clock can put two reads in the wrong order, so either order counts.
+    steps = pairs.set_index(["a", "b"]).steps.rename("read")
+    ahead, back = (hops.join(steps, on=ends).read.fillna(0) for ends in (["a", "b"], ["b", "a"]))
+    return hops.pair[ahead + back < np.maximum(_LEAST_READ_SHARE * hops.steps, 1)].unique()
+
+
+def _reversed(pairs: pd.DataFrame, links: pd.Series) -> np.ndarray:
+    """Mark the pairs that are `links` backwards, other than those across the road."""
+    along = pairs[links & (pairs.straight_m > _TWINS_M)]
+    return pairs.set_index(["a", "b"]).index.isin(along.set_index(["b", "a"]).index)
 
 
 def _turns_anywhere(pairs: pd.DataFrame, routes: pd.DataFrame, clear: pd.Series) -> pd.Series:
@@ -111,10 +125,14 @@ def _turns_anywhere(pairs: pd.DataFrame, routes: pd.DataFrame, clear: pd.Series)
     return doubted & (doubted.sum() > 0.5 * across.sum())
 
 
+def _is_main(pairs: pd.DataFrame) -> pd.Series:
+    return (pairs.trust > 0) | (np.maximum(pairs.share_a, pairs.share_b) > _MAIN_SHARE)
+
+
 def _over_unplaced(pairs: pd.DataFrame, placed: np.ndarray, size: int) -> np.ndarray:
     """Mark the pairs that traffic also joins by way of nodes which the map cannot place."""
     off_a, off_b = ~pairs.a.isin(placed), ~pairs.b.isin(placed)
-    main = (pairs.trust > 0) | (off_a & (pairs.share_a > 0.2)) | (off_b & (pairs.share_b > 0.2))
+    main = _is_main(pairs)
 
     def joins(rows: pd.Series) -> csr_array:
         links = pairs[main & rows]
@@ -129,7 +147,7 @@ def _over_unplaced(pairs: pd.DataFrame, placed: np.ndarray, size: int) -> np.nda
 
 def _skirts(pairs: pd.DataFrame, skirted: pd.DataFrame) -> np.ndarray:
     """Mark the pairs that traffic takes for skips over a node that stands just off their route."""
-    likely = pairs.loc[pairs.trust > 0, ["a", "b"]]
+    main = pairs.loc[_is_main(pairs), ["a", "b"]]
     doubted = skirted[["pair", "node"]].join(pairs[pairs.trust == 0], on="pair", how="inner")
-    doubted = doubted.merge(likely.rename(columns={"b": "node"}))
-    return pairs.index.isin(doubted.merge(likely.rename(columns={"a": "node"})).pair)
+    doubted = doubted.merge(main.rename(columns={"b": "node"}))
+    return pairs.index.isin(doubted.merge(main.rename(columns={"a": "node"})).pair)
