@@ -16,9 +16,10 @@ from trajlake.pipelines.publish import Guidance, judge
 from trajlake.simulation.tolls.settings import TollSimulation
 from trajlake.simulation.tolls.world import build_world, true_changes
 from trajlake.topology.history import PAIR, no_history
-from trajlake.topology.night import Night, changes
+from trajlake.topology.night import changes
 from trajlake.topology.safety import too_many_dropped
 from trajlake.topology.settings import TopologySettings
+from trajlake.topology.signs import Night
 
 DAYS, BUSY = 30, 50
 

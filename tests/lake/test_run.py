@@ -43,10 +43,10 @@ def test_an_unfinished_run_is_invisible_and_then_undone(spark, tmp_path):
         assert run.state["night"] == 1
         run.append(SECOND, rows("c"))
         raise HeldBack("too much changed")
-    assert DeltaTable(tmp_path / "trips").to_pyarrow_dataset().to_table().num_rows == 2
-    assert DeltaTable(tmp_path / "nodes").to_pyarrow_dataset().to_table()["name"].to_pylist() == [
-        "c"
-    ]
+    assert DeltaTable(tmp_path / "trips").to_pyarrow_table(engine="datafusion").num_rows == 2
+    assert DeltaTable(tmp_path / "nodes").to_pyarrow_table(engine="datafusion")[
+        "name"
+    ].to_pylist() == ["c"]
     assert sorted(row.status for row in Lake(tmp_path, spark).read("runs").collect()) == [
         "done",
         "held_back",
@@ -80,4 +80,4 @@ def test_somebody_elses_table_is_never_emptied(spark, tmp_path):
     spark.range(3).write.format("delta").save(str(tmp_path / "trips"))
     with pytest.raises(InputError, match="not trajlake's"):
         open_run(tmp_path, "test", DEFAULTS, spark).__enter__()
-    assert DeltaTable(tmp_path / "trips").to_pyarrow_dataset().to_table().num_rows == 3
+    assert DeltaTable(tmp_path / "trips").to_pyarrow_table(engine="datafusion").num_rows == 3

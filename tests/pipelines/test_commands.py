@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -86,3 +87,16 @@ def test_help_imports_nothing_heavy():
 
 def test_every_public_name_resolves():
     assert all(callable(getattr(trajlake, name)) for name in trajlake.__all__)
+
+
+def test_the_demo_runs_every_job_and_its_suggestions_work(cli, tmp_path):
+    status, out, _ = cli("demo", "--lake", tmp_path)
+    assert status == 0
+    assert {"topology", "repaired_trips", "routes", "clusters"} <= set(
+        trajlake.Lake(tmp_path).tables
+    )
+    suggested = [shlex.split(line)[1:] for line in out.partition("Try next:\n")[2].splitlines()]
+    results = [cli(*command) for command in suggested]
+    assert [status for status, _, _ in results] == [0] * 5
+    assert "is refused" in results[0][1]
+    assert "Linear SVM" in results[2][1]

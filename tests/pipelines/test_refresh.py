@@ -17,7 +17,7 @@ LINKS = links_of(MAIN, LONG, BRANCH)
 
 
 def table(lake, name):
-    return DeltaTable(lake / name).to_pyarrow_dataset().to_table().to_pandas()
+    return DeltaTable(lake / name).to_pyarrow_table(engine="datafusion").to_pandas()
 
 
 def versions(lake):

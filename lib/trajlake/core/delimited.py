@@ -90,8 +90,7 @@ def _parse_once(block: bytes, header: Header) -> tuple[pa.Table, list[str]]:
         broken.append(row.text)
         return "skip"
 
-    if not block.isascii():
-        block.decode()  # Names the wrong byte; Arrow cannot hand such a row to `set_aside`.
+    _require_utf8(block)
     fields = [str(at) for at in header.positions.values()]
     table = pyarrow.csv.read_csv(
         pa.py_buffer(block),
@@ -108,6 +107,15 @@ def _parse_once(block: bytes, header: Header) -> tuple[pa.Table, list[str]]:
         ),
     )
     return table.rename_columns(list(header.positions)), broken
+
+
+def _require_utf8(block: bytes) -> None:
+    """Check the whole block, since Arrow cannot report a malformed row that is not text."""
+    bounds = pa.array([0, len(block)], pa.int32()).buffers()[1]
+    try:
+        pa.StringArray.from_buffers(1, bounds, pa.py_buffer(block)).validate(full=True)
+    except pa.ArrowInvalid:
+        block.decode()  # Slower, but it names the wrong byte.
 
 
 def as_utf8(stream: pa.NativeFile, encoding: str) -> BinaryIO:

@@ -3,6 +3,7 @@
 import glob
 import hashlib
 import os
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,6 +47,7 @@ class InputFile(NamedTuple):
         return pa.input_stream(source, compression=self.codec)
 
 
+@lru_cache(1 << 16)
 def stable_id(*parts: str | None) -> int:
     """Return a 64-bit id that is the same in every process and every release."""
     text = "\0".join(part or "" for part in parts).encode(errors="surrogateescape")

@@ -1,4 +1,4 @@
-"""The `demo` job: a small simulated region, through the nightly refresh."""
+"""The `demo` job: a small simulated region, through ingest, matching, publishing and clustering."""
 
 import shlex
 from pathlib import Path
@@ -13,7 +13,9 @@ from trajlake.lake.lake import Lake
 from trajlake.lake.run import Summary
 from trajlake.pipelines.refresh import refresh
 from trajlake.pipelines.settings import load_settings
+from trajlake.pipelines.simulate_gps import simulate_gps
 from trajlake.pipelines.simulate_tolls import simulate_tolls
+from trajlake.simulation.gps.settings import GpsSimulation
 from trajlake.simulation.tolls.settings import FAULTS, TollSimulation
 from trajlake.topology.evaluation import against_truth
 
@@ -29,40 +31,38 @@ class Demo(NamedTuple):
 def demo(folder: str, spark: SparkSession | None = None) -> Demo:
     """Build a lake in `folder` from simulated files, which go into `folder/input`."""
     files = Path(folder) / "input"
+    roads = files / "roads.csv"
     if not (files / "truth.csv").exists():
         _refuse_used(Path(folder))
         simulate_tolls(files, _REGION, spark=spark)
-    inputs = {name: files / name for name in ("gantry", "entry", "exit")} | {
-        "nodes": files / "nodes.csv"
-    }
-    settings = load_settings(lake=folder, ingest=inputs, topology={"roads": files / "roads.csv"})
+    if not (files / "gps").exists():
+        simulate_gps(files / "gps", GpsSimulation(trips=200), roads, spark)
+    settings = load_settings(
+        lake=folder,
+        ingest={name: files / name for name in ("gantry", "entry", "exit")}
+        | {"nodes": files / "nodes.csv"},
+        topology={"roads": roads},
+        matching={"roads": roads, "points": files / "gps" / "points"},
+    )
     summary, lake = refresh(settings, spark), Lake(folder, spark)
-    scores = against_truth(
-        lake.read("topology").toPandas(),
-        read_truth(files / "truth.csv", settings),
-        settings.topology.min_trips,
-    )
-    skip = (
-        lake.read("candidates").where("reason = 'skips_a_node'").orderBy(F.desc("ttv")).head(1)[0]
-    )
-    trip = (
-        lake.read("repaired_trips")
-        .where(F.array_contains("inferred", True))
-        .orderBy("trip_id")
-        .head(1)[0]
-    )
+    truth = read_truth(files / "truth.csv", settings)
+    scores = against_truth(lake.read("topology").toPandas(), truth, settings.topology.min_trips)
+    quality = {name: scores[name] for name in ("precision", "recall", "f1")}
+    return Demo(summary, quality, _next_steps(lake, Path(folder)))
+
+
+def _next_steps(lake: Lake, folder: Path) -> list[str]:
+    skips = lake.read("candidates").where("reason = 'skips_a_node'")
+    repaired = lake.read("repaired_trips").where(F.array_contains("inferred", True))
+    skip, trip = skips.orderBy(F.desc("ttv")).head(1)[0], repaired.orderBy("trip_id").head(1)[0]
     commands = [
         ["explain", skip.from_node, skip.to_node],
         ["explain", "--trip", trip.trip_id],
-        ["evaluate", "topology", "--truth", str(files / "truth.csv")],
-        ["export", "topology", "--out", str(Path(folder) / "topology.geojson")],
+        ["evaluate", "topology", "--truth", folder / "input/truth.csv"],
+        ["evaluate", "matching", "--truth", folder / "input/gps/truth"],
+        ["export", "topology", "--out", folder / "topology.geojson"],
     ]
-    quality = {name: scores[name] for name in ("precision", "recall", "f1")}
-    return Demo(
-        summary,
-        quality,
-        [shlex.join(["trajlake", *command, "--lake", folder]) for command in commands],
-    )
+    return [shlex.join(map(str, ["trajlake", *command, "--lake", folder])) for command in commands]
 
 
 def _refuse_used(folder: Path) -> None:

@@ -59,8 +59,8 @@ def explain_trips(
     day: dt.date | None = None,
 ) -> list[dict[str, Any]]:
     """Return each matching trip's reads with their files, its repaired path and the runner-up."""
-    chosen = F.col("trip_id") == trip_id if trip_id else F.col("vehicle_id") == vehicle_id
-    trips = _rows(lake, TRIPS, chosen & (F.col("day") == day) if day else chosen)
+    chosen = F.col("trip_id" if trip_id else "vehicle_id") == F.lit(trip_id or vehicle_id)
+    trips = _rows(lake, TRIPS, chosen & (F.col("day") == F.lit(day)) if day else chosen)
     if not trips:
         raise InputError(
             f"the lake has no such trip{f' that starts on {day}' if day else ''}; "

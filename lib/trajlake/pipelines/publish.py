@@ -26,10 +26,11 @@ from trajlake.tolls import days as calendar
 from trajlake.tolls.nodeset import find_node_set
 from trajlake.topology import history as spells
 from trajlake.topology import safety
-from trajlake.topology.night import Decided, Night, changes, decide
+from trajlake.topology.night import Decided, changes, decide
 from trajlake.topology.official import compare
 from trajlake.topology.scoring import link_model, score_window
 from trajlake.topology.settings import TopologySettings
+from trajlake.topology.signs import Night
 from trajlake.topology.tables import as_table, candidates_table, nodes_table
 from trajlake.topology.window import Window
 

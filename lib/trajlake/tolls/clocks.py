@@ -19,6 +19,8 @@ from trajlake.tolls.sites import GANTRY, SiteIndex
 
 TRIPS_PER_SITE = 30
 _MIN_READS = 5
+_ROUNDS = 3
+_HOPELESS = 4.0
 _TIMED_READS = 24
 _MAX_TRIP_READS = 200
 # Offsets tried in each direction: 15 s apart at first, up to an hour.
@@ -100,17 +102,21 @@ def _count_all(sample: _Sample) -> None:
 @njit(cache=True)
 def _settle(sample: _Sample, reads: np.ndarray, offsets: np.ndarray, clocks: np.ndarray) -> None:
     """Move the clearest cases first: a good clock looks odd only while its neighbour is off."""
-    gains = np.array(
-        [_best_slide(sample, reads[offsets[s] : offsets[s + 1]])[1] for s in range(len(clocks))]
-    )
-    suspects = np.argsort(-gains, kind="mergesort")[: (gains > 0).sum()]
-    for _ in range(2):
-        for site in suspects:
+    suspect = np.ones(len(clocks), np.bool_)
+    for _ in range(_ROUNDS):
+        gains = np.zeros(len(clocks))
+        for site in np.flatnonzero(suspect):
+            gains[site] = _best_slide(sample, reads[offsets[site] : offsets[site + 1]])[1]
+        suspect[:] = False
+        for site in np.argsort(-gains, kind="mergesort")[: (gains > 0).sum()]:
             own = reads[offsets[site] : offsets[site + 1]]
             slide, gain = _best_slide(sample, own)
             if gain > 0:
                 _slide(sample, own, slide)
                 clocks[site] -= slide
+                # A second wrong clock next door shows only once this one is right.
+                suspect[sample.site[sample.before[own]]] = True
+                suspect[sample.site[sample.after[own]]] = True
 
 
 @njit(cache=True)
@@ -128,6 +134,8 @@ def _best_slide(sample: _Sample, reads: np.ndarray) -> tuple[float, float]:
             cost = disorder + _oddness(sample, reads) - unmoved + 0.05 * np.log1p(abs(slide) / 60)
             if cost < least:
                 best, least = slide, cost
+            if cost > _HOPELESS:
+                break
         _slide(sample, reads, -at)
     return best, -least - 0.25 - 2 / np.sqrt(len(reads))
 

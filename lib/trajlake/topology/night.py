@@ -8,25 +8,13 @@ import pandas as pd
 from trajlake.core.arrays import first_true
 from trajlake.core.times import as_date
 from trajlake.topology import history as spells
-from trajlake.topology.candidates import find_candidates
-from trajlake.topology.detours import find_detours
-from trajlake.topology.health import Health, check_health, describe_nodes
+from trajlake.topology.health import check_health, describe_nodes
 from trajlake.topology.official import objections
-from trajlake.topology.scoring import Scored, link_model
+from trajlake.topology.scoring import Scored
 from trajlake.topology.settings import TopologySettings
-from trajlake.topology.shifts import ENOUGH, Daily, daily_counts, near
+from trajlake.topology.shifts import ENOUGH
+from trajlake.topology.signs import Night, Signs, read_signs, touched
 from trajlake.topology.window import Window
-
-# A road that opens or closes moves traffic on and off the links around it, this many links away.
-_DIVERSION_HOPS = 8
-
-
-class Night(NamedTuple):
-    """The day judged, the window's days with data up to it, and the lake's zone."""
-
-    day: int
-    days: list[int]
-    timezone: str
 
 
 class Decided(NamedTuple):
@@ -35,21 +23,6 @@ class Decided(NamedTuple):
     pairs: pd.DataFrame
     nodes: pd.DataFrame
     history: pd.DataFrame
-
-
-class _Signs(NamedTuple):
-    """What the latest day shows. The first four are marks by node, the rest by pair."""
-
-    silent: np.ndarray
-    removed: np.ndarray
-    dead: np.ndarray
-    born: np.ndarray
-    steps: Daily
-    diverted: np.ndarray
-    skips_silent: np.ndarray
-    skips_removed: np.ndarray
-    skips_born: np.ndarray
-    score_today: np.ndarray
 
 
 def decide(
@@ -69,7 +42,7 @@ def decide(
     health = check_health(
         window, settled.union(pairs.index[pairs.accepted & ~pairs.shut]), settled, night.timezone
     )
-    signs = _read_signs(window, pairs, health, night, settings)
+    signs = read_signs(window, pairs, health, night, settings)
     ends, end_reasons = _endings(window, pairs, signs, night, settings)
     begins, begin_reasons = _beginnings(window, pairs, signs, pd.notna(ends), settings)
     pairs = pairs.assign(
@@ -114,59 +87,8 @@ def _all_pairs(
     )
 
 
-def _read_signs(
-    window: Window, pairs: pd.DataFrame, health: Health, night: Night, settings: TopologySettings
-) -> _Signs:
-    reads, steps = daily_counts(window, pairs.index, night.days, night.timezone)
-    ever_silent, grace = health.silent.any(axis=1), night.days[-settings.grace_days :]
-    removed = (
-        health.silent_throughout(grace) & health.interior & (len(grace) == settings.grace_days)
-    )
-    silent = health.silent_on(night.day) & ~removed
-    dead = reads.stopped & ~silent & ~removed
-    born = (
-        reads.started
-        & ~ever_silent
-        & ~_touched(window, pairs.index[pairs.was & (pairs.began_as == "found")])
-    )
-    links, (a, b) = pairs.index[pairs.was | pairs.accepted], window.ends(pairs.index)
-    shaken = near(window, links, dead | born, _DIVERSION_HOPS)
-    beside = find_detours(window, pd.Series(1.0, links), pairs.index[pairs.was])
-    # A label or the map can vouch for a road beside a silent gantry.
-    vouched = ((pairs.label == 1) | (pairs.road_label == 1)).to_numpy()
-    return _Signs(
-        silent,
-        removed,
-        dead,
-        born,
-        steps,
-        shaken[a] | shaken[b],
-        pairs.index.isin(health.skips.over(ever_silent & ~removed)) & ~vouched,
-        pairs.index.isin(health.skips.over(removed))
-        & ~pairs.index.isin(health.skips.over(~removed)),
-        pairs.index.isin(beside.over(born)),
-        _score_today(window, pairs, night, settings),
-    )
-
-
-def _touched(window: Window, links: pd.Index) -> np.ndarray:
-    return np.isin(np.arange(window.size), window.ends(links))
-
-
-def _score_today(
-    window: Window, pairs: pd.DataFrame, night: Night, settings: TopologySettings
-) -> np.ndarray:
-    """Score the latest day alone, since the window would water a change down."""
-    if pairs.since.isna().all():
-        return np.full(len(pairs), np.nan)
-    today = window.on_days(night.day, night.day)
-    candidates = find_candidates(today, settings.min_trips)
-    scores = link_model(settings).assess(today, candidates)[1]
-    return scores.reindex(pairs.index).to_numpy()
-
-
 def _endings(
-    window: Window, pairs: pd.DataFrame, signs: _Signs, night: Night, settings: TopologySettings
+    window: Window, pairs: pd.DataFrame, signs: Signs, night: Night, settings: TopologySettings
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return how each pair would end tonight if it were in force, and why."""
     a, b = window.ends(pairs.index)
@@ -200,7 +122,7 @@ def _endings(
 def _beginnings(
     window: Window,
     pairs: pd.DataFrame,
-    signs: _Signs,
+    signs: Signs,
     ending: np.ndarray,
     settings: TopologySettings,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -218,7 +140,7 @@ def _beginnings(
         free & pairs.shut & driven & (steps.latest >= 0.2 * pairs.usual_share * steps.volume[-1])
     )
     # A quiet link that closed with its node is back when both of its nodes are.
-    alive = _touched(window, pairs.index[(pairs.was & ~ending) | returned])
+    alive = touched(window, pairs.index[(pairs.was & ~ending) | returned])
     with_node = (
         free
         & (pairs.ended_as == "node_closed")
@@ -255,7 +177,7 @@ def _first_match(rules: list[tuple]) -> tuple[np.ndarray, np.ndarray]:
     return np.select(marks, kinds, nothing), np.select(marks, reasons, nothing)
 
 
-def _final_reasons(pairs: pd.DataFrame, signs: _Signs) -> np.ndarray:
+def _final_reasons(pairs: pd.DataFrame, signs: Signs) -> np.ndarray:
     """Say where the night's decision departs from the window's."""
     added, held = pairs.in_force & ~pairs.accepted, ~pairs.in_force & pairs.accepted
     reasons = {
@@ -272,7 +194,7 @@ def _final_reasons(pairs: pd.DataFrame, signs: _Signs) -> np.ndarray:
 
 
 def _measures(
-    window: Window, pairs: pd.DataFrame, signs: _Signs, settings: TopologySettings
+    window: Window, pairs: pd.DataFrame, signs: Signs, settings: TopologySettings
 ) -> dict[str, np.ndarray]:
     a, b = window.ends(pairs.index)
     lengths = {
@@ -295,10 +217,10 @@ def _measures(
     }
 
 
-def _gone(window: Window, pairs: pd.DataFrame, signs: _Signs) -> np.ndarray:
+def _gone(window: Window, pairs: pd.DataFrame, signs: Signs) -> np.ndarray:
     """Mark the gantries that were removed tonight or earlier, and have not come back."""
-    earlier = _touched(window, pairs.index[pairs.ended_as == "removed"])
-    return signs.removed | (earlier & ~_touched(window, pairs.index[pairs.in_force]))
+    earlier = touched(window, pairs.index[pairs.ended_as == "removed"])
+    return signs.removed | (earlier & ~touched(window, pairs.index[pairs.in_force]))
 
 
 def changes(pairs: pd.DataFrame, day: int) -> pd.DataFrame:
