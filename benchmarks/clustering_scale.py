@@ -3,6 +3,8 @@
     python benchmarks/clustering_scale.py make LAKE --trips 3000000
     python benchmarks/clustering_scale.py time LAKE
 
+With `--points FOLDER` on both, the trips are Parquet files of points instead of the lake's own.
+
 The trips are simulated: about 2,000 features, and 200 corridors that trips join and leave at
 various points, losing a read now and then.
 """
@@ -10,9 +12,12 @@ various points, losing a read now and then.
 import argparse
 import json
 import time
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 from sklearn.metrics import adjusted_mutual_info_score
@@ -22,10 +27,12 @@ from trajlake.core.schemas.tolls import TRIPS
 from trajlake.core.times import SECOND, TIMESTAMP
 from trajlake.lake.lake import Lake
 from trajlake.lake.run import open_run
+from trajlake.lake.session import get_spark
 from trajlake.pipelines.cluster import cluster
 from trajlake.pipelines.settings import Settings, load_settings
 
 NODES, CORRIDORS, CORRIDOR_NODES, DAYS, BATCH = 880, 200, 18, 7, 100_000
+POINT_ASPECTS = ("node", "hour", "vehicle_type")
 FIRST_DAY = 19_877
 NAMES = pa.array([f"G{node:05}" for node in range(NODES)])
 MADE = pa.schema([TRIPS.schema.field(at) for at in range(7)])
@@ -76,6 +83,27 @@ def make(location, trips):
         run.replace(Table("nodes", nodes.schema), nodes)
 
 
+def make_points(folder, trips):
+    Path(folder).mkdir(parents=True)
+    for number in range(trips // BATCH):
+        batch = pa.table(batch_of_trips(number))
+        trip = pc.list_parent_indices(batch["node_ids"])
+        times, nodes = (pc.list_flatten(batch[column]) for column in ("times", "node_ids"))
+        points = batch.select(["trip_id", "vehicle_type"]).take(trip)
+        points = points.append_column("node", nodes).append_column("hour", pc.hour(times))
+        # Two lanes a node bring the features to about 2,000.
+        lanes = np.random.default_rng(number).choice(["a", "b"], len(points), p=[0.9, 0.1])
+        points = points.set_column(2, "node", pc.binary_join_element_wise(nodes, lanes, ""))
+        pq.write_table(points, Path(folder) / f"{number:04}.parquet")
+
+
+def count_point_aspects(folder):
+    """The baseline for points: totals only, with no shuffle to bring a trip's points together."""
+    points = get_spark().read.parquet(folder)
+    features = [F.concat(F.lit(f"{name}~"), F.col(name).cast("string")) for name in POINT_ASPECTS]
+    return len(points.select(F.explode(F.array(*features))).groupBy("col").count().collect())
+
+
 def count_aspects(location, timed_too):
     """The baseline, all in the JVM. Duration stands in for speed; length is left out."""
     own = {
@@ -99,35 +127,39 @@ def timed(job):
     return round(time.perf_counter() - started, 1), result
 
 
-def measure(location, repeats):
-    assert Lake(location).has("trips"), "make the lake first"  # Starts Spark, off the clock.
-    settings = load_settings(lake=location, clustering={"clusters": CORRIDORS})
+def measure(location, points, repeats):
+    get_spark()
+    options, passes = {"clusters": CORRIDORS}, {"pass": lambda: count_point_aspects(points)}
+    if points:
+        options |= {"points": points, "aspects": POINT_ASPECTS}
+    else:
+        passes["pass"] = lambda: count_aspects(location, timed_too=True)
+        passes["untimed_pass"] = lambda: count_aspects(location, timed_too=False)
+    settings = load_settings(lake=location, clustering=options)
     for repeat in range(repeats):
-        pass_s, features = timed(lambda: count_aspects(location, timed_too=True))
-        untimed_pass_s, _ = timed(lambda: count_aspects(location, timed_too=False))
-        gain_s, summary = timed(lambda: cluster(settings).summary)
-        figures = {"run": repeat + 1, "features": features, "pass_s": pass_s, "gain_s": gain_s}
-        figures["ratio"] = round(gain_s / pass_s, 2)
-        figures["ratio_to_untimed_pass"] = round(gain_s / untimed_pass_s, 2)
+        baselines = {name: timed(job)[0] for name, job in passes.items()}
+        gain_s, (summary, tree) = timed(lambda: cluster(settings))
+        figures = {"run": repeat + 1, "features": sum(len(a.values) for a in tree.aspects)}
+        figures |= {"gain_s": gain_s} | {f"{name}_s": s for name, s in baselines.items()}
+        figures |= {f"ratio_to_{name}": round(gain_s / s, 2) for name, s in baselines.items()}
         print(json.dumps(figures | summary.counts | summary.timings_s), flush=True)
-    lake = Lake(location)
-    trips, clusters = (
-        lake.read(name).where("trip_id LIKE '%77'") for name in ("trips", "clusters")
-    )
-    both = trips.join(clusters, "trip_id").select("vehicle_id", "cluster_id").toPandas()
-    print(
-        "AMI against the corridors:", adjusted_mutual_info_score(both.vehicle_id, both.cluster_id)
-    )
+    truth = pa.table(batch_of_trips(0)).select(["trip_id", "vehicle_id"]).to_pandas()
+    first = Lake(location).read("clusters").where(F.col("trip_id").cast("long") < BATCH)
+    both = truth.merge(first.select("trip_id", "cluster_id").toPandas())
+    print("AMI:", adjusted_mutual_info_score(both.vehicle_id, both.cluster_id))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("action", choices=["make", "time"])
     parser.add_argument("lake")
+    parser.add_argument("--points")
     parser.add_argument("--trips", type=int, default=3_000_000)
     parser.add_argument("--repeats", type=int, default=3)
     given = parser.parse_args()
-    if given.action == "make":
-        make(given.lake, given.trips)
+    if given.action == "time":
+        measure(given.lake, given.points, given.repeats)
+    elif given.points:
+        make_points(given.points, given.trips)
     else:
-        measure(given.lake, given.repeats)
+        make(given.lake, given.trips)

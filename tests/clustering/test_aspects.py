@@ -1,9 +1,13 @@
+from collections import defaultdict
+from operator import itemgetter
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 
 from trajlake.clustering.aspects import count_features, learn_aspects
+from trajlake.clustering.gathering import deal, gather_trips, join_parts
 from trajlake.clustering.memory import cluster_points, read_trips
 from trajlake.clustering.points import grid_cells
 from trajlake.clustering.settings import ClusterSettings
@@ -55,7 +59,7 @@ def test_hour_and_weekday_follow_from_time_in_the_given_zone():
     points = pd.DataFrame({"trip_id": ["a"], "Time": ["2024-06-02T17:30:00Z"]})
     settings = ClusterSettings(aspects=["hour", "weekday"])
     trips = read_trips(points, settings, ReadSettings(timezone="Asia/Shanghai"))
-    assert trips.to_pylist() == [{"trip_id": "a", "hour": [1], "weekday": ["Monday"]}]
+    assert trips.to_pylist() == [{"trip_id": "a", "hour": ["1"], "weekday": ["Monday"]}]
 
 
 @pytest.mark.parametrize(
@@ -78,6 +82,20 @@ def test_mistakes_are_named(change, options, message):
     points = pd.DataFrame({"trip_id": ["a", "b"], "kind": ["a", "b"]} | change)
     with pytest.raises(InputError, match=message):
         cluster_points(points, **{"aspects": ["kind"]} | options)
+
+
+def test_parts_of_trips_from_many_pieces_are_joined(check_ins):
+    points = pa.table(check_ins.sample(frac=1, random_state=0)).select(["trip_id", "poi", "rating"])
+    dealt = defaultdict(list)
+    for start in range(0, len(points), 500):
+        for bucket, parts in deal(gather_trips(points[start : start + 500], ["poi", "rating"]), 3):
+            dealt[bucket].append(parts)
+    joined = [
+        row for parts in dealt.values() for row in join_parts(pa.concat_tables(parts)).to_pylist()
+    ]
+    whole = gather_trips(points, ["poi", "rating"]).to_pylist()
+    assert len(dealt) == 3
+    assert sorted(joined, key=itemgetter("trip_id")) == sorted(whole, key=itemgetter("trip_id"))
 
 
 def test_no_points_is_an_error():

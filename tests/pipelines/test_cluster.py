@@ -12,6 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 from trajlake.clustering import distributed, memory
 from trajlake.clustering.places import add_places, read_places
 from trajlake.clustering.settings import ClusterSettings
+from trajlake.clustering.sources import TripRows
 from trajlake.clustering.tree import ClusterTree
 from trajlake.core.errors import InputError
 from trajlake.core.schemas.matching import MATCHED_POINTS, ROUTES
@@ -100,7 +101,7 @@ def test_spark_grows_the_tree_that_memory_does(spark, criterion):
         sample_trips=100,
         seed=7,
     )
-    source = distributed.TripSource(spark.createDataFrame(trips).repartition(3))
+    source = TripRows(spark.createDataFrame(trips).repartition(3))
     tree, expected = distributed.fit(source, settings).tree, memory.fit(trips, settings)
     assert tree.aspects == expected.tree.aspects
     assert [node.split for node in tree.nodes] == [node.split for node in expected.tree.nodes]

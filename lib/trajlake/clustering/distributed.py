@@ -1,75 +1,32 @@
 """MAT-Tree on Spark. Tasks run the in-memory kernels; the driver sees a sample and the splits."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 from scipy import sparse
 
 from trajlake.clustering import aspects as matrix
 from trajlake.clustering import memory, paper
-from trajlake.clustering.aspects import Aspect, Names
+from trajlake.clustering.aspects import Aspect
 from trajlake.clustering.routing import Routes, find_leaves
-from trajlake.clustering.sampling import KEY, RANKS, SCRAMBLE, sample_rows
 from trajlake.clustering.settings import ClusterSettings
+from trajlake.clustering.sources import TripSource
 from trajlake.clustering.tree import ClusterTree, Node
-from trajlake.core.errors import InputError
 from trajlake.core.packing import pack, unpack
 from trajlake.core.times import TIMESTAMP
-from trajlake.lake.inputs import gathered
 from trajlake.lake.packed import on_disk
 
-_BATCH_TRIPS = 50_000
 _NODES_PER_TASK = 256
 _PACKED = pa.schema({"counts": pa.binary()})
 _SUMS, _CHOICES = (
     pa.schema(dict.fromkeys(kind._fields, pa.int64())) for kind in (paper.Sums, paper.Choices)
 )
-
-
-def _unchanged(trips: pa.Table) -> pa.Table:
-    return trips
-
-
-@dataclass(frozen=True)
-class TripSource:
-    """A row per trip, with `trip_id`. `derive` makes any batch of rows into a trip table."""
-
-    frame: DataFrame
-    derive: Callable[[pa.Table], pa.Table] = _unchanged
-    names: Names = field(default_factory=dict)
-    # Columns that are costly to read, and the only aspects that need each.
-    costly: Mapping[str, Set[str]] = field(default_factory=dict)
-
-    def map(self, kernel: Callable[[pa.Table], pa.Table], schema: pa.Schema) -> DataFrame:
-        """Call `kernel` on the trip table, batch by batch, in tasks."""
-        derive = self.derive
-
-        def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for rows in gathered(batches, _BATCH_TRIPS):
-                yield from kernel(derive(_in_utc(rows))).cast(schema).to_batches()
-
-        return self.frame.mapInArrow(task, from_arrow_schema(schema))
-
-    def count(self) -> int:
-        if not (trips := self.frame.count()):
-            raise InputError("there are no trips to cluster")
-        return trips
-
-    def sample(self, size: int, seed: int, trips: int) -> pa.Table:
-        """Return the trip table of the first `size` trips in the seeded order, out of `trips`."""
-        frame, rank = self.frame, _rank(self.frame, seed)
-        if trips > size:
-            # The filter spares the sort nearly every row; its slack is six standard deviations.
-            frame = frame.where(rank < RANKS * (size + 6 * math.sqrt(size) + 20) / trips)
-            frame = frame.orderBy(rank, *(key for key in KEY if key in frame.columns)).limit(size)
-        rows = _in_utc(frame.toArrow())
-        return self.derive(rows.take(sample_rows(rows, size, seed)))
 
 
 def fit(source: TripSource, settings: ClusterSettings) -> memory.Clustering:
@@ -88,32 +45,10 @@ def fit(source: TripSource, settings: ClusterSettings) -> memory.Clustering:
 def assign(tree: ClusterTree, source: TripSource) -> DataFrame:
     """Return each trip's key and day, `cluster_id` and `unseen_values`, in one pass."""
     columns = {"trip_id": pa.string(), "started_at": TIMESTAMP, "day": pa.date32()}
-    columns = {name: kind for name, kind in columns.items() if name in source.frame.columns}
+    columns = {c: kind for c, kind in columns.items() if c in ("trip_id", *source.frame.columns)}
     schema = pa.schema(columns | {"cluster_id": pa.string(), "unseen_values": pa.int32()})
     bare = replace(tree, nodes=[replace(node, rule=None) for node in tree.nodes])
-    derive = source.derive
-
-    def label(rows: pa.Table) -> pa.Table:
-        found = memory.assign(bare, derive(rows))
-        return pa.table({c: (rows if c in columns else found)[c] for c in schema.names})
-
-    idle = (column for column, users in source.costly.items() if users <= tree.idle_aspects)
-    return TripSource(source.frame.drop(*idle)).map(label, schema)
-
-
-def _rank(frame: DataFrame, seed: int) -> Column:
-    """`sampling.ranks` as a Spark expression, so that unsampled rows never leave the JVM."""
-    parts = [F.lit(seed), F.col("trip_id")]
-    if "started_at" in frame.columns:
-        parts.append(F.coalesce(F.unix_micros("started_at"), F.lit(0)))
-    key = F.concat_ws(":", *(part.cast("string") for part in parts))
-    return F.crc32(key.cast("binary")) * SCRAMBLE % RANKS
-
-
-def _in_utc(rows: pa.Table) -> pa.Table:
-    """Spark labels times with its session's zone."""
-    fields = (f.with_type(TIMESTAMP) if pa.types.is_timestamp(f.type) else f for f in rows.schema)
-    return rows.cast(pa.schema(fields))
+    return source.without(tree.idle_aspects).map(lambda trips: memory.assign(bare, trips), schema)
 
 
 def _grow_by_levels(

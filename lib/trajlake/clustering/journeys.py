@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from trajlake.clustering.aspects import MISSING, Names, distinct_texts, flatten, is_list
 from trajlake.clustering.points import clock_aspects, grid_cells, read_columns
-from trajlake.clustering.sampling import key_of
+from trajlake.clustering.sampling import carried
 from trajlake.clustering.settings import ClusterSettings
 from trajlake.core.errors import InputError
 from trajlake.core.geodesy import earth_centred
@@ -109,7 +109,7 @@ class _Journeys:
 
     def table(self) -> pa.Table:
         makers, given = self.makers(), self.trips.column_names
-        columns = {key: self.trips[key] for key in key_of(self.trips)}
+        columns = {key: self.trips[key] for key in carried(self.trips)}
         for name in self.settings.aspects:
             if "ended_at" in given or name not in TIMED:
                 columns[name] = makers[name]() if name not in given else self.trips[name]

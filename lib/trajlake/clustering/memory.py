@@ -17,16 +17,16 @@ from trajlake.clustering.aspects import (
     list_values,
     with_all_values,
 )
+from trajlake.clustering.gathering import gather_trips
 from trajlake.clustering.paper import grow_in_memory
 from trajlake.clustering.points import (
-    gather_trips,
     name_columns,
     point_layout,
     prepare_points,
     read_columns,
     value_names,
 )
-from trajlake.clustering.sampling import key_of, sample_rows
+from trajlake.clustering.sampling import carried, sample_rows
 from trajlake.clustering.settings import ClusterSettings
 from trajlake.clustering.tree import ClusterTree
 from trajlake.core.errors import InputError
@@ -202,4 +202,4 @@ def assign(tree: ClusterTree, trips: pa.Table) -> pa.Table:
 
 def _labelled(trips: pa.Table, tree: ClusterTree, leaves: np.ndarray) -> pa.Table:
     ids = pa.array(tree.cluster_ids, pa.string()).take(leaves)
-    return trips.select(key_of(trips)).append_column("cluster_id", ids)
+    return trips.select(carried(trips)).append_column("cluster_id", ids)

@@ -20,6 +20,8 @@ from trajlake.core.times import HOUR, SECOND, parse_times
 from trajlake.roads import crs
 from trajlake.roads.tables import read_shapes
 
+Places = dict[str, pa.Table]
+
 _AT = ["lon", "lat"]
 _PLACE = {"lon": ("longitude", "lng"), "lat": ("latitude",), "geometry": ("wkt", "geom")}
 ZONES = Layout("zones", ("zone", "geometry"), aliases=_PLACE | {"zone": ("name", "zone_id", "id")})
@@ -38,7 +40,7 @@ WEATHER = Layout(
 )
 
 
-def read_places(settings: ClusterSettings, reading: ReadSettings) -> dict[str, pa.Table]:
+def read_places(settings: ClusterSettings, reading: ReadSettings) -> Places:
     """Read and check the files that the settings name, by the aspect that each gives."""
     wanted = {
         "zone": (settings.zones, _read_zones),
@@ -52,9 +54,7 @@ def read_places(settings: ClusterSettings, reading: ReadSettings) -> dict[str, p
     }
 
 
-def add_places(
-    points: DataFrame, places: dict[str, pa.Table], settings: ClusterSettings
-) -> DataFrame:
+def add_places(points: DataFrame, places: Places, settings: ClusterSettings) -> DataFrame:
     """Add a column for each of `places` to rows with `lon`, `lat` and, for weather, `time`.
 
     Every row is kept, once. Each distinct position is looked up once.

@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trajlake.clustering.aspects import WEEKDAYS, as_text, flatten
+from trajlake.clustering.aspects import MISSING, WEEKDAYS, as_text, distinct_texts, flatten
 from trajlake.clustering.settings import ClusterSettings
 from trajlake.core.errors import InputError
 from trajlake.core.layouts import Layout
 from trajlake.core.reading import conform, read_table
 from trajlake.core.settings import ReadSettings
 from trajlake.core.times import parse_times
-from trajlake.core.values import Column, encode, numbers, whole
+from trajlake.core.values import Column, encode, flags, numbers, whole
 
 _METRES_PER_DEGREE = 111_195.0
 _ALIASES = {"lon": ("longitude", "lng"), "lat": ("latitude",), "time": ("timestamp",)}
@@ -64,7 +64,7 @@ def prepare_points(
     which, ids = encode(points[key])
     if ids.null_count and len(points):
         raise InputError(f"{source}: a point has no {key}; fill it in or remove the row")
-    columns["trip_id"] = ids.take(which)
+    columns["trip_id"] = pa.DictionaryArray.from_arrays(which, ids, safe=False)
     for name in _DERIVED.keys() & set(settings.aspects):
         if columns[name].null_count == len(points):
             columns[name] = _derive(name, columns, settings, reading, source)
@@ -123,21 +123,6 @@ def clock_aspects(times: Column, timezone: str) -> dict[str, pa.Array]:
     return {"hour": pc.hour(local), "weekday": days}
 
 
-def gather_trips(points: pa.Table, columns: Sequence[str]) -> pa.Table:
-    """Return one row per trip, in order of first appearance, with these columns as lists."""
-    which, ids = encode(points["trip_id"])
-    order = np.argsort(which, kind="stable")
-    offsets = np.concatenate([[0], np.cumsum(np.bincount(which))]).astype(np.int32)
-    coded = {column: _coded(whole(points[column])).take(order) for column in columns}
-    lists = {column: pa.ListArray.from_arrays(offsets, items) for column, items in coded.items()}
-    return pa.table({"trip_id": ids[: len(offsets) - 1], **lists})
-
-
-def _coded(values: pa.Array) -> pa.Array:
-    """Text is hashed once here, not at each later use."""
-    return values.dictionary_encode() if pa.types.is_string(values.type) else values
-
-
 def name_columns(aspects: Sequence[str], columns: Sequence[str]) -> list[str]:
     """A column such as `poi_name` gives readable names to the values of the aspect `poi`."""
     return [name for aspect in aspects if (name := f"{aspect}_name") in columns]
@@ -146,11 +131,11 @@ def name_columns(aspects: Sequence[str], columns: Sequence[str]) -> list[str]:
 def value_names(trips: pa.Table, aspects: Sequence[str]) -> dict[str, dict[str, str]]:
     names = {}
     for column in name_columns(aspects, trips.column_names):
-        aspect, labels = column.removesuffix("_name"), flatten(trips[column])[0]
-        if labels.null_count < len(labels):
-            pairs = pa.table({"value": as_text(flatten(trips[aspect])[0]), "name": as_text(labels)})
-            first = (
-                pairs.filter(pc.field("name") != "").group_by("value").aggregate([("name", "min")])
-            )
+        aspect = column.removesuffix("_name")
+        which, labels = distinct_texts(flatten(trips[column])[0])
+        if (named := np.flatnonzero(flags(pc.not_equal(labels, MISSING))[which])).size:
+            values = as_text(flatten(trips[aspect])[0].take(named))
+            pairs = pa.table({"value": values, "name": labels.take(which[named])})
+            first = pairs.group_by("value").aggregate([("name", "min")])
             names[aspect] = dict(zip(*first.to_pydict().values(), strict=True))
     return names

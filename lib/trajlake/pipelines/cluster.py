@@ -12,9 +12,9 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from trajlake.clustering import distributed, memory
-from trajlake.clustering.distributed import TripSource
 from trajlake.clustering.drift import Drift, measure_drift
 from trajlake.clustering.settings import ClusterSettings
+from trajlake.clustering.sources import TripSource
 from trajlake.clustering.tree import ClusterTree
 from trajlake.core.errors import InputError
 from trajlake.core.files import is_uri
@@ -22,7 +22,8 @@ from trajlake.core.schemas.clustering import CLUSTER_DRIFT, CLUSTERS
 from trajlake.core.schemas.tolls import TRIPS
 from trajlake.lake.run import Run, Summary, open_run
 from trajlake.pipelines import cluster_store as store
-from trajlake.pipelines.cluster_sources import FRAME, check_inputs, open_trips, toll_trips
+from trajlake.pipelines.cluster_point_trips import FRAME
+from trajlake.pipelines.cluster_sources import check_inputs, open_trips, toll_trips
 from trajlake.pipelines.cluster_store import NIGHTLY
 from trajlake.pipelines.settings import Settings
 

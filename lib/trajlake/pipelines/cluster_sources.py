@@ -1,4 +1,4 @@
-"""The three kinds of trips that can be clustered, each as a `TripSource`."""
+"""Opening the trips to cluster: the lake's toll trips, its matched routes, or any points."""
 
 import datetime as dt
 from collections.abc import Iterator, Sequence
@@ -8,36 +8,25 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from trajlake.clustering import journeys
-from trajlake.clustering.distributed import TripSource
-from trajlake.clustering.places import add_places, read_places
-from trajlake.clustering.points import coordinates, name_columns, point_layout, prepare_points
+from trajlake.clustering.places import Places, add_places, read_places
+from trajlake.clustering.points import point_layout
 from trajlake.clustering.sampling import KEY
 from trajlake.clustering.settings import ClusterSettings
+from trajlake.clustering.sources import TripRows, TripSource
 from trajlake.core.errors import InputError
-from trajlake.core.files import InputFile
-from trajlake.core.reading import Rows
 from trajlake.core.schemas.tolls import SITES, TRIPS
 from trajlake.core.schemas.topology import NODES, REPAIRED_TRIPS
 from trajlake.core.settings import ReadSettings
-from trajlake.core.times import TIMESTAMP, parse_times
-from trajlake.core.values import text
-from trajlake.lake.inputs import Source, find_sources, scan, scan_frame
+from trajlake.lake.inputs import find_sources
 from trajlake.lake.lake import Lake
 from trajlake.lake.packed import on_disk
 from trajlake.lake.store import quoted
+from trajlake.pipelines.cluster_point_trips import PointTrips
 from trajlake.tolls.sites import describe
-
-Places = dict[str, pa.Table]
-
-# Stands in the setting `points` for points that came as a DataFrame.
-FRAME = "the points frame"
-
-# Where and when each point was, for the joins. No aspect is likely to be called so.
-_WHERE = pa.schema({"_lon": pa.float64(), "_lat": pa.float64(), "_time": TIMESTAMP})
 
 
 class Opened(NamedTuple):
@@ -68,7 +57,8 @@ def open_trips(
         yield toll_trips(lake, settings, reading)
         return
     if settings.points:
-        source, settings = _point_trips(lake, settings, reading, points)
+        places = read_places(settings, reading)
+        source: TripSource = PointTrips(lake.spark, settings, reading, places, points).trips()
     else:
         source, settings = _route_trips(lake, settings, reading)
     with on_disk(source.frame):
@@ -100,14 +90,17 @@ def toll_trips(
         journeys.toll_aspects, nodes=nodes, settings=settings, timezone=reading.timezone
     )
     return Opened(
-        TripSource(trips, derive, journeys.node_names(nodes), {"ended_at": timed}), settings
+        TripRows(trips, derive, {"ended_at": timed}, names=journeys.node_names(nodes)), settings
     )
 
 
 def _nodes(lake: Lake, places: Places, settings: ClusterSettings) -> pa.Table:
     columns = ["node_id", "name", "lon", "lat"]
-    nodes = lake.collect(NODES) if lake.has(NODES) else _nodes_before_publish(lake)
-    nodes = nodes.select(columns).cast(pa.schema(map(NODES.schema.field, columns)))
+    if lake.has(NODES):
+        nodes = lake.read(NODES).select(columns).toArrow()
+    else:
+        nodes = _nodes_before_publish(lake).select(columns)
+    nodes = nodes.cast(pa.schema(map(NODES.schema.field, columns)))
     return add_places(lake.store.frame(nodes), places, settings).toArrow() if places else nodes
 
 
@@ -144,6 +137,8 @@ def _route_trips(lake: Lake, settings: ClusterSettings, reading: ReadSettings) -
     matched = fixes.drop(*places).where(F.col("edge_id").isNotNull())
     on_road = matched.withColumns({"lon": F.col("matched_lon"), "lat": F.col("matched_lat")})
     lists = ["lon", "lat", *asked, *places]
+    # Whole points are collected: a list of a bare column would drop its missing values.
+    point = F.struct("seq", *(quoted(column) for column in lists if column != "seq"))
     paths = (
         add_places(on_road, places, settings)
         .groupBy("trip_id")
@@ -151,15 +146,16 @@ def _route_trips(lake: Lake, settings: ClusterSettings, reading: ReadSettings) -
             F.min("time").alias("started_at"),
             F.max("time").alias("ended_at"),
             vehicle.alias("vehicle_type"),
-            F.sort_array(_listed(["seq", *(c for c in lists if c != "seq")])).alias("_points"),
+            F.sort_array(F.collect_list(point)).alias("_points"),
         )
     )
     edges = routes.groupBy("trip_id").agg(
         F.collect_list("edge_id").alias("edge"), F.sum("driven_m").alias("driven_m")
     )
-    trips = _unzipped(paths.join(edges, "trip_id"), lists)
+    unzipped = {column: F.col("_points")[column] for column in lists}
+    trips = paths.join(edges, "trip_id").withColumns(unzipped).drop("_points")
     derive = partial(journeys.route_aspects, settings=settings, timezone=reading.timezone)
-    return Opened(TripSource(trips, derive), settings.model_copy(update={"routes_name": name}))
+    return Opened(TripRows(trips, derive), settings.model_copy(update={"routes_name": name}))
 
 
 def _routes_name(lake: Lake, asked: str | None) -> str:
@@ -170,61 +166,3 @@ def _routes_name(lake: Lake, asked: str | None) -> str:
     if asked in names or (asked is None and len(names) == 1):
         return asked or names[0]
     raise InputError(f"the lake has routes named {', '.join(names)}; choose with --routes-name")
-
-
-def _point_trips(
-    lake: Lake, settings: ClusterSettings, reading: ReadSettings, frame: DataFrame | None
-) -> Opened:
-    places = read_places(settings, reading)
-    layout = point_layout(settings, list(places))
-    own = [aspect for aspect in settings.aspects if aspect not in places]
-    texts = [*own, *name_columns(own, layout.columns)]
-    # Spark folds the case of names, so the user's columns travel under their positions.
-    slots = {f"_{at}": name for at, name in enumerate(texts)}
-    schema = pa.schema([*((c, pa.string()) for c in ("trip_id", *slots)), *_WHERE])
-
-    def kernel(source: Source, rows: Rows) -> Iterator[pa.RecordBatch]:
-        path = source.file.path
-        if rows.malformed:
-            raise InputError(
-                f"{path}: a line does not have the header's fields; "
-                "quote values that contain the delimiter, or supply the whole file"
-            )
-        points = prepare_points(rows.table, settings, reading, path)
-        columns = [text(points[name]) for name in ("trip_id", *texts)]
-        where = _where_and_when(rows.table, places, reading, path)
-        yield from pa.table([*columns, *where], schema=schema).to_batches()
-
-    if frame is not None:
-        points = scan_frame(frame, Source(InputFile(FRAME, 0, 0), layout), reading, kernel, schema)
-    elif settings.points == FRAME:
-        raise InputError("this tree was fitted on a DataFrame; name its points with --points")
-    else:
-        sources = find_sources(str(settings.points), layout, reading, lake.spark)
-        points = scan(lake.spark, sources, reading, kernel, schema)
-    points = points.withColumnsRenamed({name: name[1:] for name in _WHERE.names})
-    lists = [*slots, *places]
-    gathered = add_places(points, places, settings).groupBy("trip_id")
-    trips = _unzipped(gathered.agg(_listed(lists).alias("_points")), lists)
-    return Opened(TripSource(trips, lambda rows: rows.rename_columns(slots)), settings)
-
-
-def _where_and_when(
-    points: pa.Table, places: Places, reading: ReadSettings, path: str
-) -> list[pa.Array]:
-    columns = [pa.nulls(len(points), field.type) for field in _WHERE]
-    if places:
-        degrees = coordinates(points["lon"], points["lat"], path)
-        columns[:2] = (pa.array(values, from_pandas=True) for values in degrees)
-    if "weather" in places:
-        columns[2] = parse_times(points["time"], reading, path)
-    return columns
-
-
-def _listed(columns: Sequence[str]) -> Column:
-    """Collect whole points: a list of a bare column would drop its missing values."""
-    return F.collect_list(F.struct(*map(quoted, columns)))
-
-
-def _unzipped(trips: DataFrame, columns: Sequence[str]) -> DataFrame:
-    return trips.withColumns({name: F.col("_points")[name] for name in columns}).drop("_points")

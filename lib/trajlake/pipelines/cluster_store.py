@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from trajlake.clustering import distributed
-from trajlake.clustering.distributed import TripSource
+from trajlake.clustering.sources import TripSource
 from trajlake.clustering.tables import tree_table
 from trajlake.clustering.tree import ClusterTree
 from trajlake.core.errors import InputError

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from trajlake.clustering.distributed import TripSource
 from trajlake.clustering.evaluation import TRAFOS, compare
 from trajlake.clustering.settings import ClusterSettings, Criterion
+from trajlake.clustering.sources import TripRows
 from trajlake.clustering.tree import ClusterTree
 from trajlake.clustering.validity import external_measures
 from trajlake.core.errors import InputError
@@ -119,7 +119,7 @@ def _labelled(
             f"{path} gives {doubtful:,} trips more than one label; keep one for each trip, "
             "or name the right column with --label"
         )
-    pairs = TripSource(both.select("trip_id", "started_at", "label", "cluster_id"))
+    pairs = TripRows(both.select("trip_id", "started_at", "label", "cluster_id"))
     scored = pairs.sample(_MOST_LABELLED, options.seed, trips)
     codes = (scored[name].combine_chunks().dictionary_encode() for name in ("label", "cluster_id"))
     return {
