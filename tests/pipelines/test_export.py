@@ -8,7 +8,6 @@ import pyarrow.parquet as pq
 import pytest
 import shapely
 
-import trajlake.cli.export  # noqa: F401  (it adds the command)
 from trajlake.core.errors import InputError
 from trajlake.core.nodes import read_labels
 from trajlake.core.schemas import topology as schemas
