@@ -3,7 +3,9 @@
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
+import shapely
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
@@ -142,3 +144,29 @@ def test_time_speed_and_heading_each_help(city, column, given, interval_s):
         for columns in (given, [*given, column])
     )
     assert 0.85 < without < using - 0.005
+
+
+def tangle(rng, size):
+    """Roads that cross, loop and double back, and points that wander over them with no sense."""
+    nodes, lines = rng.random((rng.integers(2, 30), 2)) * size, []
+    ends = rng.integers(len(nodes), size=(rng.integers(1, 90), 2))
+    for a, b in ends:
+        lines.append(
+            shapely.LineString([nodes[a], *rng.random((rng.integers(3), 2)) * size, nodes[b]]).wkb
+        )
+    edges = pd.DataFrame(ends, columns=["source", "target"]).assign(geometry=lines)
+    lon, lat = rng.normal(0, rng.choice([0.003, 0.05, 0.5]), (200, 2)).cumsum(axis=0).T % 1.2 * size
+    points = pd.DataFrame({"lon": lon, "lat": lat, "vehicle_id": rng.integers(4, size=200)})
+    points["time"] = 1.6e9 + rng.choice([0, 1, 1, 1, 30, 400], 200).cumsum()
+    return edges.reset_index(names="edge_id"), points.mask(rng.random(points.shape) < 0.03)
+
+
+@pytest.mark.parametrize("size_degrees", [1e-4, 2e-3, 0.03])
+def test_nonsense_still_gives_a_row_a_fix_and_connected_routes(size_degrees):
+    for seed in range(20):
+        edges, points = tangle(np.random.default_rng(seed), size_degrees)
+        result = Matcher(edges).match(points)
+        assert result.points.confidence.between(0, 1).sum() == len(points)
+        driven = edges.loc[result.routes.edge_id.astype(int)]
+        joined = (result.routes.seq > 0) & result.routes.split_reason.isna()
+        assert (driven.source == driven.target.shift())[joined.to_numpy()].all()

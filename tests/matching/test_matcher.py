@@ -80,6 +80,7 @@ def test_vehicles_that_share_a_trip_id_stay_apart(ladder, trip):
         (lambda p: p.assign(lon=5e5, lat=57e5), r"projected.*matching\.crs"),
         (lambda p: p.drop(columns="lat"), "needs the column lat"),
         (lambda p: p.assign(time="01/02/2024 08:00"), "date_order"),
+        (lambda p: p.assign(time=p.index), "'0' is no date and time"),
         (lambda p: p.assign(trip_id=[1, "a"] * 6), "mixed kinds"),
     ],
 )

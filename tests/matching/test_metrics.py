@@ -81,6 +81,15 @@ def test_mismatch_counts_metres_added_and_left_out(ladder, drive):
     assert "point" not in scores
 
 
+def test_a_truth_for_each_point_is_matched_by_time(ladder, drive):
+    fixes = drive((50, 0), (550, 0), every_s=10).assign(trip_id="t")
+    truth = fixes.assign(true_edge_id=["ab"] * 4 + ["bc"] * 2)[::-1]
+    points = ladder.match(fixes).points
+    assert score_matching(points, None, ladder.network, truth)["point"]["ahd"] == 5 / 6
+    with pytest.raises(InputError, match="another number of points"):
+        score_matching(points, None, ladder.network, truth[1:])
+
+
 @pytest.mark.parametrize(
     ("truth", "message"),
     [

@@ -18,7 +18,7 @@ KEY = ["trip_id", "seq"]
 
 
 def stored(lake, table, name="default"):
-    rows = DeltaTable(str(lake / table)).to_pandas()
+    rows = DeltaTable(str(lake / table)).to_pyarrow_table().to_pandas()
     return rows[rows.name == name]
 
 
@@ -57,6 +57,17 @@ def test_simulate_match_and_evaluate(cli, tmp_path):
     assert (status, scores["trips"]) == (0, 1100)
     assert 0 < scores["mismatch"] < 0.04
 
+    fix = f'<trkpt lon="{expected.points.lon[0]}" lat="{expected.points.lat[0]}"/>'
+    (out / "g4-0000000.gpx").write_text(f"<gpx><trk><trkseg>{fix}</trkseg></trk></gpx>")
+    assert (
+        cli("match", "--lake", lake, "--roads", roads, "--points", out / "*.gpx", "--name", "gpx")[
+            0
+        ]
+        == 0
+    )
+    assert stored(lake, "matched_points", "gpx").status.tolist() == ["matched"]
+    assert_same(stored(lake, "routes"), expected.routes)
+
 
 def test_nights_of_late_and_changed_files_equal_one_run(cli, tmp_path, three_buckets):
     roads, folder, lake = tmp_path / "roads.parquet", tmp_path / "points", tmp_path / "lake"
@@ -84,7 +95,7 @@ def test_nights_of_late_and_changed_files_equal_one_run(cli, tmp_path, three_buc
     wrong.iloc[0, 1], wrong.iloc[1, 2], wrong.iloc[2, 0] = "noon", "", ""
     wrong.to_csv(folder / "b.csv", index=False)
     assert match()["points_rejected"] == 3
-    reasons = DeltaTable(str(lake / "rejected")).to_pandas().reason
+    reasons = DeltaTable(str(lake / "rejected")).to_pyarrow_table().to_pandas().reason
     assert sorted(reasons) == ["bad_coordinates", "bad_time", "missing_id"]
 
     points[resent].to_csv(folder / "b.csv", index=False)
@@ -95,13 +106,11 @@ def test_nights_of_late_and_changed_files_equal_one_run(cli, tmp_path, three_buc
     assert_same(stored(lake, "routes"), expected.routes)
     assert_same(stored(lake, "matched_trips"), expected.trips, ["trip_id"])
     assert stored(lake, "edge_stats").volume.sum() == len(expected.routes)
-    assert DeltaTable(str(lake / "rejected")).to_pandas().empty
+    assert DeltaTable(str(lake / "rejected")).to_pyarrow_table().to_pandas().empty
     assert match() == {"point_files": 0}
 
-    match("--name", "other")
-    assert match("--name", "other", "--method", "st")["gps_trips"] == 40
-    assert_same(stored(lake, "routes", "other"), Matcher(roads, method="st").match(points).routes)
-    assert_same(stored(lake, "routes"), expected.routes)
+    assert match("--method", "st")["gps_trips"] == 40
+    assert_same(stored(lake, "routes"), Matcher(roads, method="st").match(points).routes)
 
 
 def test_a_dataframe_is_matched_whatever_its_partitions(spark, three_buckets):

@@ -66,6 +66,13 @@ def test_lines_drawn_backwards_or_in_pieces_are_mended(town):
     assert shapely.equals_exact(shapely.remove_repeated_points(found), wanted, 1e-9).all()
 
 
+def test_whole_numbers_written_as_reals_are_the_same_nodes(town, tmp_path):
+    town.astype({"source": float}).to_csv(tmp_path / "roads.csv", index=False)
+    assert (
+        load_network(tmp_path / "roads.csv").edges["source"] == load_network(town).edges["source"]
+    )
+
+
 def test_optional_columns(town):
     edges = town.head(3).assign(speed_mps=["12,5", "", "0"], expressway=["No", "", "1"])
     network = load_network(edges)

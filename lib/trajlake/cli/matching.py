@@ -113,7 +113,7 @@ def simulate_gps(
 @evaluate.command("matching")
 def evaluate_matching(
     lake: LakeOption = None,
-    truth: Annotated[_Text, Option(help="The true routes: trip_id, seq, edge_id.")] = None,
+    truth: Annotated[_Text, Option(help="True routes, or points with true_edge_id.")] = None,
     name: Annotated[_Text, Option(help="Which matching to score (default: all).")] = None,
     roads: Annotated[_Text, Option(help="The road file, if it has moved.")] = None,
     config: ConfigOption = None,

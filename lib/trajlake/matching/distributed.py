@@ -1,7 +1,8 @@
 """Matching on Spark. Points are shuffled once, as packed Arrow tables, so that a trip's meet."""
 
+import datetime as dt
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -113,6 +114,16 @@ def _file_ids(trips: Trips) -> pa.Array:
     changes = np.flatnonzero(np.r_[True, (np.diff(trip) != 0) | (file_id[1:] != file_id[:-1])])
     pairs = np.unique(np.stack([trip[changes], file_id[changes]], axis=1), axis=0)
     return lists(offsets_of(np.bincount(pairs[:, 0])), pairs[:, 1])
+
+
+def totals(matched: DataFrame) -> tuple[Counter[str], set[dt.date]]:
+    """Return the numbers of trips, route edges and points by status, and the trips' days."""
+    counts, days = Counter[str](), set[dt.date]()
+    for _, _, buckets in packed.gather(packed.of_kind(matched, "totals")):
+        for bucket in buckets.to_pylist():
+            days.update(bucket.pop("days"))
+            counts.update(bucket)
+    return counts, days
 
 
 def rows_of(matched: DataFrame, table: Table, columns: pa.Schema | None = None) -> DataFrame:

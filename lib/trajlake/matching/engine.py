@@ -28,9 +28,19 @@ class Engine(threading.local):
     """A graph, a model and the buffers to match with them. Each thread gets buffers of its own."""
 
     def __init__(self, graph: Graph, model: Model, scorer: Scorer | None = None) -> None:
-        self._graph, self._model, self._scorer = graph, model, scorer
+        self._graph, self._model = graph, model
+        self._scorer: Scorer | None = None
         self._turn_costs = turn_costs(model)
         self._allocate(4 * BATCH_FIXES)
+        self._get_ready()
+        self._scorer = scorer
+
+    def _get_ready(self) -> None:
+        """Compile or load the kernels now, by matching the first vertices of the graph."""
+        first = self._graph.vertices[:2]
+        unknown = np.full(len(first), np.nan)
+        lon, lat = np.array(first["lon"]), np.array(first["lat"])
+        self.match(Fixes(lon, lat, unknown, unknown, unknown, np.array([0, len(first)])))
 
     def _allocate(self, fixes: int) -> None:
         self._lattice, self._scratch, self._routes = new_buffers(len(self._graph.arcs), fixes)

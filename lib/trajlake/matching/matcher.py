@@ -15,7 +15,7 @@ from trajlake.core.settings import ReadSettings
 from trajlake.matching import tables
 from trajlake.matching.engine import Engine, Matched, Scorer
 from trajlake.matching.model import Model
-from trajlake.matching.points import LOOSE_POINTS, require_plausible, typed
+from trajlake.matching.points import LOOSE_POINTS, require_plausible, require_times, typed
 from trajlake.matching.records import OFF_MAP, Fixes
 from trajlake.matching.settings import MatchSettings
 from trajlake.matching.trips import Trips, arrange
@@ -53,6 +53,7 @@ class Matcher:
             source, (table, crs) = "the points frame", _as_table(points)
             cells = conform(table, LOOSE_POINTS, self.reading, source).table
         values = typed(cells, self.reading, self.settings.crs or crs, source)
+        require_times(cells, values, source)
         trips, matched = self.match_typed(values)
         if 2 * np.count_nonzero(matched.placed.status != OFF_MAP) <= len(values):
             require_plausible(values, self.network, source)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trajlake.core import values
+from trajlake.core.errors import InputError
 from trajlake.core.layouts import Layout
 from trajlake.core.schemas.matching import MATCHED_POINTS
 from trajlake.core.settings import ReadSettings
@@ -102,6 +103,15 @@ def faults(cells: pa.Table, points: pa.Table) -> dict[str, np.ndarray]:
         written = values.text(cells["time"]).is_valid()
         found["bad_time"] = values.flags(pc.and_(points["time"].is_null(), written))
     return found
+
+
+def require_times(cells: pa.Table, points: pa.Table, source: str) -> None:
+    """Refuse a time column of which nothing could be read, rather than go on without times."""
+    if _is_absent(points["time"]) and len(written := values.text(cells["time"]).drop_null()):
+        raise InputError(
+            f"{source}: the time {written[0].as_py()!r} is no date and time, nor is any other;"
+            " give ISO or epoch times, or leave the column out"
+        )
 
 
 def require_plausible(points: pa.Table, network: Network, source: str) -> None:

@@ -11,9 +11,11 @@ from trajlake.core.reading import read_table
 from trajlake.core.schemas.matching import MATCHED_POINTS, ROUTES
 from trajlake.core.values import text
 from trajlake.lake.lake import Lake
-from trajlake.matching.scoring import ROUTE_ROWS, TRUE_EDGE, score_matching
+from trajlake.matching.scoring import EDGE_ROWS, TRUE_EDGE, is_per_point, score_matching
 from trajlake.pipelines.settings import Settings
 from trajlake.roads.loading import load_network
+
+_COLUMNS = ("trip_id", "seq", "edge_id")
 
 
 def evaluate_matching(
@@ -23,7 +25,7 @@ def evaluate_matching(
 
     Only the trips and points that have a truth come to the driver.
     """
-    true_routes = None if truth is None else read_table(truth, ROUTE_ROWS, settings)
+    true = None if truth is None else read_table(truth, EDGE_ROWS, settings)
     lake = Lake(settings.location, spark)
     stored, given = lake.state.get("matching", {}), settings.matching
     names = [given.name] if "name" in given.model_fields_set else sorted(stored)
@@ -35,22 +37,23 @@ def evaluate_matching(
         network = load_network(
             given.roads or stored[name]["roads"], settings.roads, settings.encoding
         )
-        points, routes = _labelled_points(lake, name), _routes(lake, name, true_routes)
+        points, routes = _results(lake, name, true)
         scores[name] = {"method": stored[name]["recipe"]["method"]}
-        scores[name] |= score_matching(points, routes, network, true_routes)
+        scores[name] |= score_matching(points, routes, network, true)
     return scores
 
 
-def _labelled_points(lake: Lake, name: str) -> pa.Table:
-    points = lake.read(MATCHED_POINTS).where(F.col("name") == name)
+def _results(lake: Lake, name: str, truth: pa.Table | None) -> tuple[pa.Table, pa.Table | None]:
+    """Return the points and routes that there is a truth for."""
+    points, routes = (lake.read(t).where(F.col("name") == name) for t in (MATCHED_POINTS, ROUTES))
     true_edge = F.col(TRUE_EDGE) if TRUE_EDGE in points.columns else F.lit(None)
-    points = points.select("trip_id", "seq", "edge_id", true_edge.cast("string").alias(TRUE_EDGE))
-    return points.where(F.col(TRUE_EDGE) != "").toArrow()
-
-
-def _routes(lake: Lake, name: str, truth: pa.Table | None) -> pa.Table | None:
+    points = points.select(*_COLUMNS, true_edge.cast("string").alias(TRUE_EDGE))
+    labelled = points.where(F.col(TRUE_EDGE) != "")
     if truth is None:
-        return None
+        return labelled.toArrow(), None
     trips = lake.store.frame(pa.table({"trip_id": text(truth["trip_id"]).unique()}))
-    routes = lake.read(ROUTES).where(F.col("name") == name).join(trips, "trip_id", "left_semi")
-    return routes.select("trip_id", "seq", "edge_id").toArrow()
+    if is_per_point(truth):
+        return points.join(trips, "trip_id", "left_semi").toArrow(), None
+    return labelled.toArrow(), routes.join(trips, "trip_id", "left_semi").select(
+        *_COLUMNS
+    ).toArrow()

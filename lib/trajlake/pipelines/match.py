@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
@@ -20,6 +20,7 @@ from trajlake.lake.session import parallelism
 from trajlake.matching import distributed, intake, passthrough
 from trajlake.matching.distributed import Plan
 from trajlake.matching.points import POINTS
+from trajlake.matching.settings import MatchSettings
 from trajlake.pipelines.match_store import Reopened, named, touched_trips, write_results
 from trajlake.pipelines.settings import Settings
 from trajlake.roads.loading import load_network
@@ -58,27 +59,29 @@ def find_match_inputs(settings: Settings, spark: SparkSession | None) -> MatchIn
 
 def match_into(run: Run, settings: Settings, inputs: MatchInputs) -> None:
     """Do the work of `match` within a run that is already open."""
-    given = settings.matching
+    given, network = settings.matching, ship(inputs.network, run.spark)
     files = FileLedger(run, f"points:{given.name}", inputs.sources)
-    recipe = given.model_dump(include=_SHAPES_RESULTS) | {
-        "network": ship(inputs.network, run.spark)
-    }
-    kept = run.state.setdefault("matching", {}).setdefault(
-        given.name, {"recipe": recipe, "fixes": 0}
-    )
-    everything = given.rematch and kept["recipe"] != recipe
-    if everything:
-        log.info("The roads or settings have changed, so the stored trips are matched again")
-        kept["recipe"] = recipe
-    kept["roads"] = str(Path(given.roads or "").expanduser().resolve())
+    kept, everything = _remember(run, given, network)
     run.count(point_files=len(files.unread))
     if files.unread or everything:
         check_headers(files.unread, run.reading)
         fixes = _guess_fixes(files.unread) + everything * kept["fixes"]
         buckets = distributed.count_buckets(fixes, parallelism(run.spark))
-        kept["fixes"] += _match_files(
-            run, files, Plan(recipe["network"], given, run.reading, buckets), everything
-        )
+        plan = Plan(network, given, run.reading, buckets)
+        kept["fixes"] += _match_files(run, files, plan, everything)
+
+
+def _remember(run: Run, given: MatchSettings, network: str) -> tuple[dict[str, Any], bool]:
+    """Return the lake's notes on this name, and whether all its trips must be matched again."""
+    recipe = given.model_dump(include=_SHAPES_RESULTS) | {"network": network}
+    names = run.state.setdefault("matching", {})
+    kept = names.setdefault(given.name, {"recipe": recipe, "fixes": 0})
+    kept["roads"] = str(Path(given.roads or "").expanduser().resolve())
+    outdated = given.rematch and kept["recipe"] != recipe
+    if outdated:
+        log.info("The roads or settings have changed, so the stored trips are matched again")
+        kept["recipe"] = recipe
+    return kept, outdated
 
 
 def _guess_fixes(sources: Sequence[Source]) -> float:
@@ -98,6 +101,8 @@ def _match_files(run: Run, files: FileLedger, plan: Plan, everything: bool) -> i
             counts, schemas = intake.survey(taken)
         read, rejected = (sum(getattr(c, n) for c in counts.values()) for n in ("read", "rejected"))
         run.count(points_read=read, points_rejected=rejected)
+        if 2 * rejected > read:
+            log.warning("Most points were rejected; the table `rejected` says why")
         columns = passthrough.agree(to_arrow_schema(run.read(MATCHED_POINTS).schema), schemas)
         changed = [row["file_id"] for row in files.replaced]
         reopened = _reopen(run, plan, intake.spans(taken), changed, everything)
@@ -118,11 +123,9 @@ def _reopen(
         return Reopened(run, name, None)
     with run.step("Finding the stored trips that change"):
         trips = named(run, MATCHED_TRIPS, name)
-        return Reopened(
-            run,
-            name,
-            trips if everything else touched_trips(trips, spans, changed, plan.settings.max_gap_s),
-        )
+        if not everything:
+            trips = touched_trips(trips, spans, changed, plan.settings.max_gap_s)
+        return Reopened(run, name, trips)
 
 
 def _match_points(
@@ -130,15 +133,9 @@ def _match_points(
 ) -> None:
     with packed.on_disk(distributed.match_parcels(points, plan, columns)) as matched:
         with run.step("Matching"):
-            parts = [
-                row
-                for *_, rows in packed.gather(packed.of_kind(matched, "totals"))
-                for row in rows.to_pylist()
-            ]
-        days = sorted({*reopened.days, *(day for part in parts for day in part.pop("days"))})
-        totals = {name: sum(part[name] for part in parts) for name in (parts[0] if parts else ())}
-        run.count(**{f"gps_{name}": count for name, count in totals.items()})
-        if 2 * totals.get("off_map", 0) > totals.get("matched", 0) + totals.get("off_map", 0):
+            counts, days = distributed.totals(matched)
+        run.count(**{f"gps_{name}": count for name, count in counts.items()})
+        if counts["off_map"] > counts["matched"]:
             log.warning("Most points are far from every road; check the roads' area and both CRSs")
-        if days:
-            write_results(run, plan.settings.name, matched, columns, reopened, days)
+        if touched := sorted({*reopened.days, *days}):
+            write_results(run, plan.settings.name, matched, columns, reopened, touched)

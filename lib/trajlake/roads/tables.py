@@ -33,6 +33,7 @@ LAYOUT = Layout(
 )
 _GIS_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".zip")
 _PARQUET_SUFFIXES = (".parquet", ".geoparquet")
+_EDGES_AT_ONCE = 200_000
 _YES, _NO = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
 
 
@@ -48,12 +49,10 @@ def read_edges(source: Path | Any, settings: RoadSettings, encoding: str) -> Edg
     _require_unique(columns["edge_id"], name)
     columns |= {"speed_mps": _speeds(table, name), "expressway": _expressway(table, name)}
     _require_junctions(columns, name)
-    lines = _lines(table, name)
-    x, y = shapely.get_coordinates(lines).T
-    lon, lat = crs.to_wgs84(x, y, settings.crs or declared)
+    xy, counts = _vertices(table, name)
+    lon, lat = crs.to_wgs84(xy[:, 0], xy[:, 1], settings.crs or declared)
     crs.require_degrees(lon, lat, name, "roads.crs")
-    starts = offsets_of(shapely.get_num_coordinates(lines))
-    return shapes.drawn_from_source(Edges(pa.table(columns), lon, lat, starts))
+    return shapes.drawn_from_source(Edges(pa.table(columns), lon, lat, offsets_of(counts)))
 
 
 def read_shapes(
@@ -103,6 +102,8 @@ def _ids(table: pa.Table, column: str, name: str) -> pa.Array:
     if pa.types.is_floating(ids.type) and pc.all(pc.equal(pc.floor(ids), ids)).as_py():
         ids = ids.cast(pa.int64(), safe=False)  # GIS formats keep long integers as reals
     ids = values.text(ids)
+    if column != "edge_id" and pc.all(pc.match_substring_regex(ids, r"^\d+\.0$")).as_py():
+        ids = pc.utf8_slice_codeunits(ids, 0, -2)
     _refuse(table, column, values.flags(ids.is_null()), name, "every edge needs one")
     advice = "a spreadsheet has turned it into a number, so export the column as text"
     _refuse(table, column, values.is_mangled(ids), name, advice)
@@ -142,15 +143,24 @@ def _expressway(table: pa.Table, name: str) -> np.ndarray:
     return yes
 
 
-def _lines(table: pa.Table, name: str) -> np.ndarray:
-    cells = values.whole(table["geometry"])
-    is_text = pa.types.is_string(cells.type)
-    parse = shapely.from_wkt if is_text else shapely.from_wkb
-    lines = parse(cells.to_numpy(zero_copy_only=False), on_invalid="ignore")
+def _vertices(table: pa.Table, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return all coordinates, and how many each edge has. Shapely's objects live briefly."""
+    coordinates, counts = [], []
+    for at in range(0, table.num_rows, _EDGES_AT_ONCE):
+        lines = _lines(values.whole(table["geometry"][at : at + _EDGES_AT_ONCE]))
+        is_line = shapely.get_type_id(lines) == shapely.GeometryType.LINESTRING
+        coordinates.append(shapely.get_coordinates(lines))
+        counts.append(shapely.get_num_coordinates(lines) * is_line)
+    sizes = np.concatenate(counts)
+    _refuse(table, "geometry", sizes < 2, name, "give a LINESTRING, as WKT or WKB")
+    return np.concatenate(coordinates), sizes
+
+
+def _lines(cells: pa.Array) -> np.ndarray:
+    if not (pa.types.is_binary(cells.type) or pa.types.is_large_binary(cells.type)):
+        lines = shapely.from_wkt(np.asarray(cells.cast(pa.string())), on_invalid="ignore")
+    else:
+        lines = shapely.from_wkb(np.asarray(cells), on_invalid="ignore")
     for row in np.flatnonzero(shapely.get_type_id(lines) == shapely.GeometryType.MULTILINESTRING):
         lines[row] = shapes.joined(lines[row])
-    wrong = (shapely.get_type_id(lines) != shapely.GeometryType.LINESTRING) | shapely.is_empty(
-        lines
-    )
-    _refuse(table, "geometry", wrong, name, "give a LINESTRING, as WKT or WKB")
     return lines
