@@ -25,7 +25,7 @@ NOON = pd.Timestamp("2024-06-03 12:00", tz="UTC")
 
 
 def table(lake, name):
-    return DeltaTable(lake / name).to_pyarrow_table().to_pandas()
+    return DeltaTable(lake / name).to_pyarrow_table(engine="datafusion").to_pandas()
 
 
 @pytest.fixture

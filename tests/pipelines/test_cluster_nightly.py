@@ -24,10 +24,10 @@ def test_ids_stay_stable_until_a_refit_and_drift_is_reported(spark, tmp_path):
     trips, labels = fused.trips, planted.truth.to_pandas().set_index("trip_id").label
     one_group = pc.is_in(trips["trip_id"], pa.array(labels.index[labels == "group 1"]))
     days = [dt.date(2021, 6, 1) + dt.timedelta(n) for n in range(5)]
-    settings = load_settings(lake=tmp_path, clustering={"drift_days": 1})
+    settings = load_settings(lake=tmp_path, clustering={"clusters": 4, "drift_days": 1})
 
     def stored(name):
-        return DeltaTable(tmp_path / name).to_pyarrow_table().to_pandas()
+        return DeltaTable(tmp_path / name).to_pyarrow_table(engine="datafusion").to_pandas()
 
     with open_run(tmp_path, "publish", settings, spark) as run:
 

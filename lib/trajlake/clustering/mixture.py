@@ -67,7 +67,8 @@ def merge_groups(evidence: Evidence, groups: np.ndarray, wanted: int | None) -> 
 
     # A trip with many values of each aspect is stronger evidence than one with one of each.
     strength = np.exp(np.log(np.maximum(evidence.variety, 1)).mean())
-    dearest = np.inf if wanted else max(_WORTH_PER_TRIP * len(groups), _WORTH) / strength
+    worth = max(_WORTH_PER_TRIP * len(groups) / strength, _WORTH / np.sqrt(strength))
+    dearest = np.inf if wanted else worth
     costs, merged = np.array([costs_of(at) for at in range(len(sizes))]), np.arange(len(sizes))
     for _ in range(len(sizes) - (wanted or 2)):
         kept, gone = divmod(int(costs.argmin()), len(sizes))
