@@ -98,9 +98,10 @@ def spark(folder):
 def ready():
     code = "import sys; from trajlake.matching.matcher import Matcher; Matcher(sys.argv[1])"
     for _ in range(2):  # the first compiles, if need be
+        before = sum(os.times()[2:4])
         with watched() as process:
             subprocess.run([sys.executable, "-c", code, ROADS], check=True)
-    return {"seconds": process["seconds"]}
+    return {"seconds": process["seconds"], "cpu_s": round(sum(os.times()[2:4]) - before, 2)}
 
 
 def country(folder):

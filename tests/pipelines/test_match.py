@@ -17,8 +17,12 @@ from trajlake.simulation.gps.city import grid_city
 KEY = ["trip_id", "seq"]
 
 
+def read(lake, table):
+    return DeltaTable(lake / table).to_pyarrow_table(engine="datafusion").to_pandas()
+
+
 def stored(lake, table, name="default"):
-    rows = DeltaTable(str(lake / table)).to_pyarrow_table().to_pandas()
+    rows = read(lake, table)
     return rows[rows.name == name]
 
 
@@ -95,7 +99,7 @@ def test_nights_of_late_and_changed_files_equal_one_run(cli, tmp_path, three_buc
     wrong.iloc[0, 1], wrong.iloc[1, 2], wrong.iloc[2, 0] = "noon", "", ""
     wrong.to_csv(folder / "b.csv", index=False)
     assert match()["points_rejected"] == 3
-    reasons = DeltaTable(str(lake / "rejected")).to_pyarrow_table().to_pandas().reason
+    reasons = read(lake, "rejected").reason
     assert sorted(reasons) == ["bad_coordinates", "bad_time", "missing_id"]
 
     points[resent].to_csv(folder / "b.csv", index=False)
@@ -106,7 +110,7 @@ def test_nights_of_late_and_changed_files_equal_one_run(cli, tmp_path, three_buc
     assert_same(stored(lake, "routes"), expected.routes)
     assert_same(stored(lake, "matched_trips"), expected.trips, ["trip_id"])
     assert stored(lake, "edge_stats").volume.sum() == len(expected.routes)
-    assert DeltaTable(str(lake / "rejected")).to_pyarrow_table().to_pandas().empty
+    assert read(lake, "rejected").empty
     assert match() == {"point_files": 0}
 
     assert match("--method", "st")["gps_trips"] == 40
