@@ -48,11 +48,7 @@ def simulate(files, records, days):
 def check_counts(lake, out):
     columns = ["from_node", "to_node", "ttv", "cntv"]
     expected = pd.read_parquet(out / "candidates")[columns]
-    ours = (
-        DeltaTable(lake / "candidates")
-        .to_pyarrow_table(columns=columns, engine="datafusion")
-        .to_pandas()
-    )
+    ours = pd.read_parquet(DeltaTable(lake / "candidates").file_uris(), columns=columns)
     print(f"  {len(expected.merge(ours)):,} of its {len(expected):,} pairs have our ttv and cntv")
 
 

@@ -44,9 +44,8 @@ def test_an_unfinished_run_is_invisible_and_then_undone(spark, tmp_path):
         run.append(SECOND, rows("c"))
         raise HeldBack("too much changed")
     assert DeltaTable(tmp_path / "trips").to_pyarrow_table(engine="datafusion").num_rows == 2
-    assert DeltaTable(tmp_path / "nodes").to_pyarrow_table(engine="datafusion")[
-        "name"
-    ].to_pylist() == ["c"]
+    nodes = DeltaTable(tmp_path / "nodes").to_pyarrow_table(engine="datafusion")
+    assert nodes["name"].to_pylist() == ["c"]
     assert sorted(row.status for row in Lake(tmp_path, spark).read("runs").collect()) == [
         "done",
         "held_back",

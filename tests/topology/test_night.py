@@ -70,6 +70,11 @@ def test_the_skip_is_published_when_the_grace_period_ends():
     assert health(found[-1][2], "2") == "removed"
 
 
+def test_a_removed_gantry_can_leave_a_link_from_booth_to_booth():
+    days = [USUAL | {"FEN 8 FEX": 80}] * 2 + [USUAL | {"FEN (8) FEX": 80}] * 12
+    assert list(nights(days))[-1][0] == LINKS | {"FEN FEX"}
+
+
 def test_the_official_topology_seeds_the_first_night_and_traffic_overrules_it():
     listed = sorted(LINKS - {"5 6", "2 DEX"} | {"2 4", "6 5", "4 GEX"})
     ((links, _, decided),) = nights(

@@ -30,6 +30,7 @@ CASES = {
     "stray": ("AEN@0 1@300 2@600 1r@750 3@900 4@1200 BEX@1500", SHORT),
     "too fast": ("AEN@0 1@300 4@330 BEX@630", "AEN 1 ? 4 BEX"),
     "too slow": ("AEN@0 1@300 3@30000 4@30300 BEX@30600", "AEN 1 ? 3 4 BEX"),
+    "too slow to the last read": ("1@0 3@30000", "1 ? 3"),
     "no exit": ("AEN@0 1@300 2@600", "AEN 1 2"),
     "long way": ("AEN@0 1@300 5@600 6@900 7@1200 8@1500 3@1800 4@2100 BEX@2400", LONG),
 }

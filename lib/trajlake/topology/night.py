@@ -150,12 +150,10 @@ def _beginnings(
         & ~signs.dead[b]
     )
     fresh = free & ~pairs.shut
+    # Where the only gantry between two booths goes, the paper's rule against such a link must yield.
+    allowed = pairs.rule.isna() | (pairs.rule == "entry_to_exit")
     over_removed = (
-        free
-        & signs.skips_removed
-        & pairs.rule.isna()
-        & (steps.latest > 0)
-        & ~(signs.score_today < 0.5)
+        free & signs.skips_removed & allowed & (steps.latest > 0) & ~(signs.score_today < 0.5)
     )
     admitted = fresh & ~ending & (pairs.accepted | pairs.seeded)
     to_new_node = (admitted | (fresh & driven)) & (signs.born[a] | signs.born[b])

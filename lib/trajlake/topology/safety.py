@@ -7,8 +7,8 @@ import pandas as pd
 
 from trajlake.core.times import as_date
 
-# Closing one gantry drops this many links, however small the network.
-_FEW_LINKS = 8
+# Closing one gantry drops this many links, and one road that many, however small the network.
+_GANTRY_LINKS, _ROAD_LINKS = 8, 80
 
 
 def mostly_rejected(read: int, rejected: int) -> str | None:
@@ -35,7 +35,7 @@ def mostly_missing(reads: Mapping[int, int], days: list[int]) -> str | None:
 
 def too_many_dropped(pairs: pd.DataFrame, max_share: float) -> str | None:
     dropped, links = (pairs.ends.notna() & (pairs.label != 0)).sum(), pairs.was.sum()
-    if dropped <= max(_FEW_LINKS, max_share * links):
+    if dropped <= max(_GANTRY_LINKS, min(_ROAD_LINKS, links / 4), max_share * links):
         return None
     return (
         f"it would drop {dropped:,} of {links:,} links, more than max_dropped_share = {max_share}"

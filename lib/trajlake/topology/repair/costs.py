@@ -7,13 +7,15 @@ from trajlake.topology.repair.ways import Ways
 
 NO_WAY = -1
 
-# Costs, in nats.
-_GAP = 16.0
+# Costs, in nats. A gap costs less than a drop, so that a trip's last read is flagged, not lost.
+_GAP = 13.0
 DROP, _DROP_BOOTH, _DROP_ECHO, ACROSS = 14.0, 40.0, 5.0, 6.5
 _REORDER = 6.0
 
 # Reads this close in time may be one passage read twice, or stand in the wrong order.
 MOMENTS_S = 120
+# A long break at a service area. Beyond it, two reads may belong to two journeys.
+_REST_S = 4 * 3600
 
 
 @njit(cache=True, inline="always")
@@ -84,7 +86,7 @@ def join(
     if best == NO_WAY:
         # One id can hold two journeys, with nothing missing between them.
         least = min(_GAP, ways.stop_cost[a] + ways.start_cost[b] + _GAP / 2)
-    return best, min(least, _GAP + 10), second, next_least
+    return best, min(least, 2 * _GAP), second, next_least
 
 
 @njit(cache=True)
@@ -96,8 +98,8 @@ def _time_cost(
     if ways.parent[way] < 0:
         return np.inf if read_across(ways, read[first], read[last], taken, way) else 0.0
     if np.isnan(usual):
-        return 0.0 if taken <= 7200 else np.inf
-    if taken > 4 * usual + 7200:
+        return 0.0 if taken <= _REST_S else np.inf
+    if taken > 4 * usual + _REST_S:
         return np.inf
     # A back-filled read has its neighbour's time, so the stretch may borrow from the next one.
     lent = _lent(first, first - 1, read, time, ways) + _lent(last, last + 1, read, time, ways)
