@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -127,7 +128,13 @@ def timed(job):
     return round(time.perf_counter() - started, 1), result
 
 
-def measure(location, points, repeats):
+def cpu_seconds():
+    """Of this process, the JVM and its workers. Unlike the clock, it bears a busy machine."""
+    own = psutil.Process()
+    return sum(sum(process.cpu_times()[:4]) for process in (own, *own.children(recursive=True)))
+
+
+def measure(location, points, repeats, with_pass):
     get_spark()
     options, passes = {"clusters": CORRIDORS}, {"pass": lambda: count_point_aspects(points)}
     if points:
@@ -137,10 +144,12 @@ def measure(location, points, repeats):
         passes["untimed_pass"] = lambda: count_aspects(location, timed_too=False)
     settings = load_settings(lake=location, clustering=options)
     for repeat in range(repeats):
-        baselines = {name: timed(job)[0] for name, job in passes.items()}
+        baselines = {name: timed(job)[0] for name, job in passes.items() if with_pass}
+        cpu_before = cpu_seconds()
         gain_s, (summary, tree) = timed(lambda: cluster(settings))
         figures = {"run": repeat + 1, "features": sum(len(a.values) for a in tree.aspects)}
-        figures |= {"gain_s": gain_s} | {f"{name}_s": s for name, s in baselines.items()}
+        figures |= {"gain_s": gain_s, "gain_cpu_s": round(cpu_seconds() - cpu_before)}
+        figures |= {f"{name}_s": s for name, s in baselines.items()}
         figures |= {f"ratio_to_{name}": round(gain_s / s, 2) for name, s in baselines.items()}
         print(json.dumps(figures | summary.counts | summary.timings_s), flush=True)
     truth = pa.table(batch_of_trips(0)).select(["trip_id", "vehicle_id"]).to_pandas()
@@ -156,9 +165,10 @@ if __name__ == "__main__":
     parser.add_argument("--points")
     parser.add_argument("--trips", type=int, default=3_000_000)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--no-pass", action="store_true", help="Leave the baseline out.")
     given = parser.parse_args()
     if given.action == "time":
-        measure(given.lake, given.points, given.repeats)
+        measure(given.lake, given.points, given.repeats, not given.no_pass)
     elif given.points:
         make_points(given.points, given.trips)
     else:
