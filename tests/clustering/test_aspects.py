@@ -40,6 +40,12 @@ def test_fractions_are_binned_evenly_and_whole_numbers_are_codes():
     assert learnt(["1.10", "1.1"], categorical=["x"]).values == ("1.1", "1.10")
 
 
+def test_one_word_among_measures_is_refused():
+    with pytest.raises(InputError, match="holds '#DIV/0!'"):
+        learnt(["1.5", "2.5", "#DIV/0!"])
+    assert learnt(["1.5", "north", "south"]).edges is None
+
+
 def test_a_value_is_the_same_however_it_was_saved():
     for column in ([3, None], [3.0, np.nan], ["3", "NA"], [" 3.0", ""]):
         assert learnt(column).values == ("", "3")

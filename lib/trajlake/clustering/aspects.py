@@ -19,7 +19,7 @@ from trajlake.core.errors import InputError
 from trajlake.core.values import Column, encode, numbers, text, whole
 
 MISSING = ""
-_NOT_A_VALUE = pa.array(["NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL"])
+_NOT_A_VALUE = pa.array(["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL"])
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _SCALES = (WEEKDAYS, tuple(map(str, range(32))))
@@ -195,12 +195,13 @@ def is_measure(name: str, values: pa.Array, settings: ClusterSettings) -> bool:
         return asked or bool(np.any(numbers(values) % 1 > 0))
     cells = pa.array([cell for cell in _seen_texts(values) if cell != MISSING], pa.string())
     words = cells.filter(np.isnan(numbers(cells)))
-    if asked and len(words):
+    measure = asked or bool(np.sum(numbers(cells) % 1 > 0) > len(words))
+    if measure and len(words):
         raise InputError(
             f"the aspect '{name}' is to be binned but holds {words[0].as_py()!r}, which is not a "
-            "number; correct that value, or take the aspect out of `numeric` and `edges`"
+            "number; correct that value, or list the aspect under `categorical`"
         )
-    return asked or (not len(words) and bool(np.any(numbers(cells) % 1 > 0)))
+    return measure
 
 
 def _even_edges(measures: np.ndarray, bins: int) -> tuple[float, ...]:
