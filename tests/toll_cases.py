@@ -9,7 +9,8 @@ import trajlake
 from trajlake.core.times import as_date, as_day
 from trajlake.pipelines.publish import Guidance, judge
 from trajlake.topology.history import in_force, no_history
-from trajlake.topology.night import Night, changes
+from trajlake.topology.night import changes
+from trajlake.topology.signs import Night
 from trajlake.topology.settings import TopologySettings
 
 FIRST_DAY = dt.date(2021, 6, 1)
@@ -85,7 +86,7 @@ def nights(days, guidance=None):
             tolls.sites,
             rows,
             history,
-            guidance or Guidance(),
+            guidance[day - first] if guidance else Guidance(),
             Night(day, window, "UTC"),
             settings,
         )

@@ -147,6 +147,18 @@ def test_day_and_month_order_is_never_guessed():
         parse_times(pa.array(["01/02/2021 10:00"]), DEFAULTS, "a.csv")
 
 
+def test_one_odd_date_among_many_is_only_a_bad_row():
+    cells = [f"2021-06-01 12:00:{n:02d}" for n in range(40)] + ["21-06-01 12:00:00"]
+    assert parse_times(pa.array(cells), DEFAULTS, "a.csv").is_null().to_pylist() == [False] * 40 + [
+        True
+    ]
+
+
+def test_an_empty_archive_is_an_empty_file(tmp_path):
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b""))
+    assert not list(read_rows(list_files(tmp_path)[0], LAYOUT, DEFAULTS))
+
+
 def test_spreadsheet_numbers_are_told_from_hex_ids():
     ids = pa.array(["3.40E+13", "3,4E+13", "3E+13", "340E11", None])
     assert list(is_mangled(ids)) == [True, True, True, False, False]

@@ -103,6 +103,12 @@ def test_a_past_day_is_rebuilt_and_read_back_without_touching_the_present(cli, l
     assert pairs(pd.read_csv(tmp_path / "past.csv", dtype=str)) == LINKS
 
 
+def test_new_official_distances_reach_the_audit(cli, lake, tmp_path):
+    link_table(*sorted(LINKS), distance_m=1000).to_csv(tmp_path / "official.csv", index=False)
+    assert cli("publish", "--lake", lake, "--official", tmp_path / "official.csv")[0] == 0
+    assert list(table(lake, "mileage_audit").unbilled_m) == [100_000] * 3
+
+
 def test_a_night_with_most_input_missing_is_held_back_until_accepted(cli, lake, tmp_path):
     passages({MAIN: 100}, day=3).to_csv(tmp_path / "3.csv", index=False)
     before = versions(lake)

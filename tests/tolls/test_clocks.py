@@ -82,6 +82,12 @@ def test_a_day_whose_trips_stop_early_is_not_complete_yet():
     )
 
 
+def test_one_late_straggler_does_not_complete_a_day():
+    rows = passages({"A B": 1000})
+    (stats,) = fuse(pd.concat([rows[rows.time.dt.hour < 7], rows[-2:]])).days.values()
+    assert stats.last_start_hour % 24 == 6
+
+
 def test_a_read_touches_its_own_day_and_those_within_the_gap():
     days = dict([day(99), day(100), day(101, last_hour=0), day(102), day(103)])
     assert touched_days(days, [101 * 24 + 22], 12 * HOUR / 1e6, "UTC") == [101, 102]

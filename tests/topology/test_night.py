@@ -56,6 +56,22 @@ def test_a_silent_gantry_is_not_a_new_road():
     ] * 6 + ["ok"]
 
 
+def test_a_whole_section_can_fall_silent():
+    road = "AEN 1 2 3 4 5 6 7 8 9 BEX"
+    found = list(nights([{road: 200}] * 2 + [{"AEN 1 2 (3) (4) (5) (6) (7) (8) 9 BEX": 200}] * 2))
+    assert all(links == links_of(road) and not changes for links, changes, _ in found)
+    assert health(found[-1][2], "5") == "silent"
+
+
+def test_a_mistaken_official_link_is_refused_or_can_be_taken_back():
+    lists = [
+        link_table(*sorted(LINKS | extra), distance_m=np.nan)
+        for extra in ({"BEX AEN", "4 TYPO"}, set())
+    ]
+    found = nights([USUAL] * 2, [Guidance(official=official) for official in lists])
+    assert [links for links, _, _ in found] == [LINKS | {"4 TYPO"}, LINKS]
+
+
 def test_a_silent_booth_keeps_its_link():
     found = list(nights([USUAL] * 2 + [without("DEN 3 4 BEX") | {"(DEN) 3 4 BEX": 100}] * 9))
     assert all(links == LINKS and not changes for links, changes, _ in found)
@@ -78,7 +94,7 @@ def test_a_removed_gantry_can_leave_a_link_from_booth_to_booth():
 def test_the_official_topology_seeds_the_first_night_and_traffic_overrules_it():
     listed = sorted(LINKS - {"5 6", "2 DEX"} | {"2 4", "6 5", "4 GEX"})
     ((links, _, decided),) = nights(
-        [USUAL], Guidance(official=link_table(*listed, distance_m=1234.0))
+        [USUAL], [Guidance(official=link_table(*listed, distance_m=1234.0))]
     )
     diff = compare(decided.pairs)
     verdicts = {verdict: pairs(rows) for verdict, rows in diff.groupby("verdict")}
@@ -95,7 +111,7 @@ def test_the_official_topology_seeds_the_first_night_and_traffic_overrules_it():
 
 def test_the_official_topology_exposes_a_gantry_that_is_silent_from_the_start():
     official = link_table(*sorted(LINKS), distance_m=np.nan)
-    ((links, _, decided),) = nights([UNREAD], Guidance(official=official))
+    ((links, _, decided),) = nights([UNREAD], [Guidance(official=official)])
     assert (links, health(decided, "2")) == (LINKS, "silent")
 
 

@@ -114,6 +114,8 @@ def show_summary(summary: "Summary", as_json: bool = False) -> None:
     if as_json:
         show_json(vars(summary))
     else:
+        if summary.message:
+            show_text(summary.message)
         show_table(
             [
                 {summary.job: name.replace("_", " "), "count": n}

@@ -32,6 +32,7 @@ Official = Annotated[str | None, _text("The operator's present topology.")]
 AsOf = Annotated[
     str | None, _text("Judge this day (YYYY-MM-DD); a past day leaves the present alone.")
 ]
+RepairFrom = Annotated[str | None, _text("Repair trips again, from this day (YYYY-MM-DD) on.")]
 TopologyOnly = Annotated[
     bool, Option("--topology-only", help="Leave trip repair and clustering for later.")
 ]
@@ -72,7 +73,9 @@ def publish(
     labels: Labels = None,
     official: Official = None,
     as_of: AsOf = None,
-    topology_only: TopologyOnly = False,
+    repair_from: RepairFrom = None,
+    topology_only: RepairFrom = Annotated[str | None, _text("Repair trips again, from this day (YYYY-MM-DD) on.")]
+TopologyOnly = False,
     accept: Accept = False,
     refit: Refit = False,
     grid_search: GridSearch = False,
@@ -102,7 +105,9 @@ def refresh(
     labels: Labels = None,
     official: Official = None,
     as_of: AsOf = None,
-    topology_only: TopologyOnly = False,
+    repair_from: RepairFrom = None,
+    topology_only: RepairFrom = Annotated[str | None, _text("Repair trips again, from this day (YYYY-MM-DD) on.")]
+TopologyOnly = False,
     accept: Accept = False,
     refit: Refit = False,
     grid_search: GridSearch = False,

@@ -49,7 +49,7 @@ def check_header(file: InputFile, layout: Layout, settings: ReadSettings) -> Non
     with _naming(file, settings):
         if file.suffix == ".parquet":
             layout.match(pq.read_schema(file.open()).names, settings.columns, file.path)
-        elif file.size and file.suffix not in layout.readers:
+        elif file.suffix not in layout.readers and _has_bytes(file):
             delimited.find_header(_open_text(file, settings), layout, settings.columns, file.path)
 
 
@@ -62,7 +62,7 @@ def read_rows(
         if file.suffix in layout.readers:
             if part == 0:
                 yield conform(layout.readers[file.suffix](file), layout, settings, file.path)
-        elif file.size:
+        elif _has_bytes(file):
             yield from read(file, layout, settings, part, parts)
 
 
@@ -98,6 +98,10 @@ def is_path(source: Any) -> bool:
 def as_arrow(frame: Any) -> pa.Table:
     """Return a pandas, Arrow or Spark frame as an Arrow table."""
     return frame.toArrow() if hasattr(type(frame), "toArrow") else pa.table(frame)
+
+
+def _has_bytes(file: InputFile) -> bool:
+    return bool(file.size and file.open().read(1))
 
 
 def _whole(file: InputFile, layout: Layout, settings: ReadSettings) -> pa.Table:

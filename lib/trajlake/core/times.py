@@ -125,11 +125,13 @@ def _date_parts(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     a, b, c = (numbers(part[name]) for name in "abc")
     year_last = flags(pc.less(pc.binary_length(part["a"]), 3))
-    if year_last.any() and settings.date_order is None:
+    # Among times that start with the year, a rare one that does not is only a bad row.
+    if settings.date_order is None and year_last.sum() > np.isfinite(a).sum() / 20:
         raise InputError(
             f"{source}: the time {cells[int(year_last.argmax())].as_py()!r} does not start with "
             'the year, so day and month are ambiguous; set `date_order` to "dmy" or "mdy"'
         )
     day, month = (a, b) if settings.date_order == "dmy" else (b, a)
     year = np.where(year_last, np.where(c < 100, c + 2000, c), a)
+    year[year_last & (settings.date_order is None)] = np.nan
     return year, np.where(year_last, month, b), np.where(year_last, day, c)

@@ -36,6 +36,9 @@ class FileLedger:
     def __init__(self, run: Run, name: str, sources: Sequence[Source]) -> None:
         self._run, self._name = run, name
         self._rows = {(row["input"], row["path"]): row for row in run.collect(FILES).to_pylist()}
+        reading = run.reading.model_dump()
+        self._read_differently = run.state.setdefault("reading", {}).get(name, reading) != reading
+        run.state["reading"][name] = reading
         #: The sources that are new, or changed since they were read.
         self.unread = [source for source in sources if not self._is_read(source)]
         #: The earlier `files` rows of the changed ones, whose stored rows must go.
@@ -46,7 +49,9 @@ class FileLedger:
     def _is_read(self, source: Source) -> bool:
         file = source.file
         row = self._rows.get((self._name, file.path))
-        return row is not None and (row["size_bytes"], row["modified_ns"]) == file[1:3]
+        if row is None or (self._read_differently and row["rejected"] > row["read"] / 2):
+            return False
+        return (row["size_bytes"], row["modified_ns"]) == (file.size, file.modified_ns)
 
     def record(self, counts: Mapping[int, FileCounts], rejected: DataFrame) -> None:
         """Store the unread files' counts, by file id, and their `source_file, reason, raw` rows."""

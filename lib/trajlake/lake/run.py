@@ -162,18 +162,24 @@ def open_run(
 ) -> Iterator[Run]:
     """Lock and recover the lake, and commit when the block ends.
 
-    After `HeldBack` the writes so far are committed too. After any other error none are.
+    After `HeldBack` the writes so far are committed too. After any other error none are, and
+    after bad input they are undone at once, for readers that do not follow `runs`.
     """
     run = Run(location, job, settings, spark)
     run.store.prepare()
-    with locked(run.store, run.summary.run_id), errors_from_tasks():
+    with locked(run.store, run.summary.run_id):
         run.fixed(settings, "timezone")
         run.recover()
         try:
-            yield run
+            with errors_from_tasks():
+                yield run
         except HeldBack as reason:
             run.summary.status, run.summary.message = "held_back", str(reason)
             run.commit()
+            raise
+        except InputError:
+            del run.head
+            run.recover()
             raise
         run.commit()
 

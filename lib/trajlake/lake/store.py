@@ -78,6 +78,8 @@ class Store:
         writer = _conformed(rows, table).write.format("delta").mode(mode)
         writer = writer.options(userMetadata=TAG, mergeSchema=table.passthrough)
         writer = writer.partitionBy(*table.partition_by)
+        if table.filtered_by:
+            writer = writer.option("delta.dataSkippingStatsColumns", ",".join(table.filtered_by))
         if where is not None:
             writer = writer.option("replaceWhere", _predicate(where))
         if self.schema is None:

@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from trajlake.core.errors import HeldBack, InputError
+from trajlake.core.files import stable_id
 from trajlake.core.nodes import read_labels, read_links
 from trajlake.core.schemas import topology as schemas
 from trajlake.core.schemas.tolls import SITES, STEP, SUMMARIES, TOGETHER, TRAVEL
@@ -67,56 +68,56 @@ def read_guidance(settings: Settings) -> Guidance:
     )
 
 
-def publish_into(run: Run, settings: Settings, guidance: Guidance) -> None:
+def publish_into(run: Run, settings: Settings, given: Guidance) -> None:
     own, days = settings.topology, calendar.from_state(run.state)
-    published = run.state.get("published")
-    in_past = bool(own.as_of and published and own.as_of.isoformat() < published["day"])
-    _check(run, own, not in_past and safety.mostly_rejected(*_unpublished(run)))
+    present = run.state.get("published", {}).get("day", "")
+    in_past = own.as_of is not None and own.as_of.isoformat() < present
+    if not in_past:
+        _check(run, own, safety.mostly_rejected(*_unpublished(run)))
     night = choose_night(days, own, run.timezone)
-    _check(
-        run,
-        own,
-        not in_past and safety.mostly_missing({d: s.reads for d, s in days.items()}, night.days),
-    )
+    date = as_date(night.day)
+    if not in_past:
+        _check(run, own, safety.mostly_missing({d: s.reads for d, s in days.items()}, night.days))
     with run.step("Scoring candidate links"):
-        history = run.collect(schemas.TOPOLOGY_HISTORY).to_pandas()
-        labels = _with_new_labels(run.collect(schemas.LABELS).to_pandas(), guidance.labels)
-        official = (
-            run.collect(schemas.OFFICIAL).to_pandas()
-            if guidance.official is None
-            else guidance.official
+        history, guidance = (
+            run.collect(schemas.TOPOLOGY_HISTORY).to_pandas(),
+            _with_stored(run, given),
         )
         summaries = window_summaries(run.read(SUMMARIES), night, own)
-        judged = judge(
-            run.spark,
-            run.collect(SITES),
-            summaries,
-            history,
-            Guidance(labels, official, guidance.road_map),
-            night,
-            own,
-        )
-    decided, date = judged.decided, as_date(night.day)
+        judged = judge(run.spark, run.collect(SITES), summaries, history, guidance, night, own)
+    decided = judged.decided
     links = spells.in_force(decided.history, date)
     run.count(candidates=decided.pairs.seen.sum(), links=len(links))
+    run.summary.message = f"The topology of {date}"
     if in_past:
-        run.replace(
-            schemas.PAST_TOPOLOGY,
-            as_table(links.assign(as_of=date), schemas.PAST_TOPOLOGY),
-            {"as_of": [date]},
-        )
+        rows = as_table(links.assign(as_of=date), schemas.PAST_TOPOLOGY)
+        run.replace(schemas.PAST_TOPOLOGY, rows, {"as_of": [date]})
         return
     _check(run, own, safety.too_many_dropped(decided.pairs, own.max_dropped_share))
     with run.step("Writing the evidence"):
-        _write_evidence(run, judged, labels, official, night)
+        _write_evidence(run, judged, guidance, night)
+    _queue_repairs(run, own, night)
     if not own.topology_only:
         _follow_up(run, settings, decided.history, date if own.as_of else dt.date.max)
     with run.step("Publishing the topology"):
         run.replace(schemas.TOPOLOGY, as_table(links, schemas.TOPOLOGY))
-    run.state.update(
-        unpublished={},
-        published={"day": date.isoformat(), "summaries": run.head.versions[SUMMARIES.name]},
-    )
+    published = {"day": date.isoformat(), "summaries": run.head.versions[SUMMARIES.name]}
+    run.state.update(unpublished={}, published=published)
+
+
+def _queue_repairs(run: Run, settings: TopologySettings, night: Night) -> None:
+    """New labels, official links or roads can change the paths and lengths of repaired trips."""
+    before = run.state.get("guidance", {})
+    guidance = {
+        table.name: run.head.versions.get(table.name)
+        for table in (schemas.LABELS, schemas.OFFICIAL)
+    }
+    guidance["roads"] = stable_id(settings.roads) if settings.roads else before.get("roads")
+    first = [settings.repair_from] if settings.repair_from else []
+    if before and guidance != before:
+        first.append(as_date(night.days[0]))
+    again = [day for day in run.state["days"] if first and day >= min(first).isoformat()]
+    run.state.update(guidance=guidance, unrepaired=sorted({*run.state["unrepaired"], *again}))
 
 
 def _unpublished(run: Run) -> tuple[int, int]:
@@ -138,7 +139,8 @@ def choose_night(days: calendar.Days, settings: TopologySettings, timezone: str)
     with_data = calendar.data_days(days, as_day(dt.datetime.now(dt.UTC).date()))
     if not with_data:
         raise InputError(
-            "no trip has two reads, so there are no links to find; check the trip id column"
+            "no trip has two usable reads, so there are no links to find; check the trip id and time "
+            "columns, and that --etc-only does not exclude every row (`ingest` alone gives the counts)"
         )
     day = (
         as_day(settings.as_of)
@@ -202,6 +204,13 @@ def judge(
         node for links in (history, labels, official) for end in spells.PAIR for node in links[end]
     ]
     window = Window.of(summaries, *find_node_set(sites, summaries), also=named)
+    given = {node for links in (labels, official) for end in spells.PAIR for node in links[end]}
+    if unknown := sorted(given - set(sites["node_id"].to_pylist())):
+        log.warning(
+            "%d labelled or official nodes are neither read nor listed, such as %r; booth ids end in EN or EX",
+            len(unknown),
+            unknown[0],
+        )
     consult = (
         partial(consult_map, spark or get_spark(), guidance.road_map) if guidance.road_map else None
     )
@@ -211,16 +220,19 @@ def judge(
     )
 
 
-def _with_new_labels(stored: pd.DataFrame, given: pd.DataFrame | None) -> pd.DataFrame:
-    if given is None or given.empty:
-        return stored
-    merged = pd.concat([stored, given]) if len(stored) else given
-    return merged.drop_duplicates(spells.PAIR, keep="last").sort_values(spells.PAIR)
+def _with_stored(run: Run, given: Guidance) -> Guidance:
+    """New labels join the stored ones; a new official list replaces the stored one."""
+    labels, official = (run.collect(t).to_pandas() for t in (schemas.LABELS, schemas.OFFICIAL))
+    if given.labels is not None and len(given.labels):
+        merged = pd.concat([labels, given.labels]) if len(labels) else given.labels
+        labels = merged.drop_duplicates(spells.PAIR, keep="last").sort_values(spells.PAIR)
+    return given._replace(
+        labels=labels, official=official if given.official is None else given.official
+    )
 
 
-def _write_evidence(
-    run: Run, judged: Judged, labels: pd.DataFrame, official: pd.DataFrame, night: Night
-) -> None:
+def _write_evidence(run: Run, judged: Judged, guidance: Guidance, night: Night) -> None:
+    labels, official, _ = guidance
     decided, date = judged.decided, as_date(night.day)
     tonight = changes(decided.pairs, night.day)
     earlier = run.collect(schemas.TOPOLOGY_CHANGES).to_pandas()
@@ -233,9 +245,9 @@ def _write_evidence(
         (schemas.TOPOLOGY_HISTORY, as_table(decided.history, schemas.TOPOLOGY_HISTORY)),
         (schemas.TOPOLOGY_CHANGES, pa.concat_tables(all_changes)),
     ]
-    if len(labels):
+    if labels is not None and len(labels):
         written.append((schemas.LABELS, as_table(labels, schemas.LABELS)))
-    if len(official):
+    if official is not None and len(official):
         written.append((schemas.OFFICIAL, as_table(official, schemas.OFFICIAL)))
         written.append(
             (schemas.TOPOLOGY_DIFF, as_table(compare(decided.pairs), schemas.TOPOLOGY_DIFF))

@@ -10,7 +10,7 @@ import numpy as np
 from trajlake.core.times import HOUR, as_date, as_day, local_days
 
 # Against a usual day, a day with less than this holds only stragglers or a wrong clock's reads.
-_STRAGGLER_STEPS, _STRAGGLER_SITES = 0.05, 0.2
+_STRAGGLER_STEPS, _STRAGGLER_SITES = 0.02, 0.2
 _LAST_HOURS = 3
 
 

@@ -46,10 +46,12 @@ def reads_per_site(trips: pa.Table, index: SiteIndex) -> np.ndarray:
 
 def day_row(trips: pa.Table, index: SiteIndex) -> pa.Table:
     """Describe some of one day's trips, for `day_stats`."""
+    hours, starts = np.unique(micros(trips["started_at"]) // HOUR, return_counts=True)
     return pa.table(
         {
             "trips": [trips.num_rows],
-            "last_start": [micros(trips["started_at"]).max() // HOUR],
+            "start_hours": [hours],
+            "starts": [starts],
             "last_read": [micros(arrays.flat(trips["times"])[1]).max() // HOUR],
             "reads": [reads_per_site(trips, index)],
         }
@@ -60,11 +62,14 @@ def day_stats(day_rows: pa.Table) -> tuple[DayStats, np.ndarray]:
     """Return a whole day's size, and its reads per site."""
     rows = day_rows.to_pandas()
     reads = np.sum(list(rows.reads), axis=0)
+    # A straggler or two must not make a day look complete.
+    hours, starts = (np.concatenate(list(rows[name])) for name in ("start_hours", "starts"))
+    last_start = np.quantile(hours, 0.995, weights=starts, method="inverted_cdf")
     sizes = (
         rows.trips.sum(),
         reads.sum(),
         np.count_nonzero(reads),
-        rows.last_start.max(),
+        int(last_start),
         rows.last_read.max(),
     )
     return DayStats(*map(int, sizes)), reads

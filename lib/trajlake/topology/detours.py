@@ -1,5 +1,6 @@
 """Short paths that could explain a pair as a step over unread nodes."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,35 @@ def find_detours(window: Window, belief: pd.Series, wanted: pd.Index) -> Detours
         padded = np.pad(nodes, ((0, 0), (0, MAX_LINKS - length)), constant_values=-1)
         found.append(Detours(keys, padded, weight).take(wanted.get_indexer(keys) >= 0))
     return Detours(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def over_dark_nodes(window: Window, links: pd.Index, pairs: pd.Index) -> Detours:
+    """Return paths of any length whose middle nodes read nothing in their pair's busiest hour."""
+    onward = defaultdict(list)
+    for a, b in zip(*window.ends(links), strict=True):
+        onward[a].append(b)
+    busiest = window.hourly_steps(pairs).argmax(axis=1) if len(pairs) else ()
+    found = {}
+    for key, a, b, hour in zip(pairs, *window.ends(pairs), busiest, strict=True):
+        paths, seen = [[a]], {a}
+        for path in paths:
+            if len(path) > 1 and b in onward[path[-1]]:
+                found[key] = [*path, b]
+                break
+            dark = [
+                n for n in onward[path[-1]] if n not in seen and not window.hourly_reads[n, hour]
+            ]
+            seen.update(dark)
+            paths += [[*path, node] for node in dark]
+    width = max([MAX_LINKS + 1, *map(len, found.values())])
+    nodes = np.array([path + [-1] * (width - len(path)) for path in found.values()], np.int64)
+    return Detours(np.array(list(found), np.int64), nodes.reshape(-1, width), np.ones(len(found)))
+
+
+def joined(short: Detours, long: Detours) -> Detours:
+    extra = long.nodes.shape[1] - short.nodes.shape[1]
+    padded = short._replace(nodes=np.pad(short.nodes, ((0, 0), (0, extra)), constant_values=-1))
+    return Detours(*map(np.concatenate, zip(padded, long, strict=True)))
 
 
 def likeliest(detours: Detours) -> Detours:

@@ -9,12 +9,13 @@ from scipy.sparse import csr_array
 from trajlake.core.arrays import first_true
 from trajlake.core.schemas.tolls import CLOCK, HOURLY
 from trajlake.core.times import HOUR, local_days
-from trajlake.topology.detours import Detours, find_detours, shortest
+from trajlake.topology.detours import Detours, find_detours, joined, over_dark_nodes, shortest
 from trajlake.topology.window import OUTSIDE, Window
 
 # An hour is dark with this share of the reads that its passing traffic should give, and dark hours
 # in a row are a silence once this many reads are missing.
 _DARK, _MISSING_READS = 0.05, 15
+_STEADY_STEPS = 5
 _WEAK = 0.8
 _WRONG_CLOCK_S = 90
 
@@ -45,6 +46,9 @@ def check_health(window: Window, links: pd.Index, settled: pd.Index, timezone: s
     rows = window.counts[HOURLY]
     pairs = pd.Index(pd.unique(window.key(rows.a, rows.b))).difference(settled)
     skips = shortest(find_detours(window, pd.Series(1.0, links), pairs))
+    # A power cut silences a whole section, and its skips are longer than those of missed reads.
+    unexplained = pairs[window.steps_of(pairs) >= _STEADY_STEPS].difference(skips.keys)
+    skips = joined(skips, over_dark_nodes(window, links, unexplained))
     # A silent booth shows as trips that start or end at the gantry next to it.
     first, last = ~has_in[a], ~has_out[b]
     middles = skips.middles

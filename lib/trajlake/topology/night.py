@@ -83,6 +83,7 @@ def _all_pairs(
         was=keys.isin(last.index[last.until.isna()]),
         shut=keys.isin(last.index[last.until.notna() & (last.ended_as != "withdrawn")]),
         **last[["since", "began_as", "ended_as", "usual_share"]].reindex(keys),
+        never_driven=keys.isin(last.index[last.travel_s.isna()]),
         road_m=last.distance_m.where(last.distance_source == "roads"),
     )
 
@@ -100,6 +101,7 @@ def _endings(
         pairs.since.fillna(as_date(0)) >= as_date(night.days[0])
     )
     doubted = pairs.objection.notna() & (pairs.label != 1) & heard & ~recent
+    delisted = pairs.never_driven & (pairs.steps == 0) & ~pairs.official & (pairs.label != 1)
     rules = [
         (pairs.label == 0, "withdrawn", "it is labelled false"),
         (
@@ -107,13 +109,18 @@ def _endings(
             "removed",
             f"its gantry read nothing for {settings.grace_days} days while traffic passed",
         ),
-        (signs.dead[a] | signs.dead[b], "node_closed", "traffic stopped at one of its nodes"),
+        (
+            (signs.dead[a] | signs.dead[b]) & heard,
+            "node_closed",
+            "traffic stopped at one of its nodes",
+        ),
         (
             steps.stopped & heard & ~signs.diverted,
             "closed",
             "traffic stopped on it, and goes on at its nodes",
         ),
         (rerouted & heard, "closed", "its traffic now passes another node"),
+        (delisted, "withdrawn", "it was never driven, and is no longer official"),
         (doubted, "withdrawn", pairs.objection),
     ]
     return _first_match(rules)
@@ -150,7 +157,7 @@ def _beginnings(
         & ~signs.dead[b]
     )
     fresh = free & ~pairs.shut
-    # Where the only gantry between two booths goes, the paper's rule against such a link must yield.
+    # If the only gantry between two booths goes, the paper's rule against that link must yield.
     allowed = pairs.rule.isna() | (pairs.rule == "entry_to_exit")
     over_removed = (
         free & signs.skips_removed & allowed & (steps.latest > 0) & ~(signs.score_today < 0.5)

@@ -24,6 +24,9 @@ def objections(window: Window, pairs: pd.DataFrame, min_trips: int) -> pd.Series
     thin = ~pairs.accepted & (pairs.steps < min_trips) & ~(pairs.score > OVERRULED)
     found = {
         "it is labelled false": pairs.label == 0,
+        "no link loops, ends at an entry or starts at an exit": (a == b)
+        | window.is_type("entry")[b]
+        | window.is_type("exit")[a],
         "its trips pass another node on the way": ~pairs.accepted
         & pairs.via.notna()
         & (pairs.score < OVERRULED)

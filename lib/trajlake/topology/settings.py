@@ -16,6 +16,7 @@ class TopologySettings(Section):
     labels: str | None = None
     official: str | None = None
     as_of: dt.date | None = None
+    repair_from: dt.date | None = None
     topology_only: bool = False
     # Fit the nightly cluster tree again.
     refit: bool = False

@@ -42,3 +42,5 @@ class Table(NamedTuple):
     partition_by: tuple[str, ...] = ()
     # Whether users' own columns may follow the declared ones.
     passthrough: bool = False
+    # If given, Delta keeps file statistics for these columns alone, which speeds up big writes.
+    filtered_by: tuple[str, ...] = ()

@@ -8,7 +8,7 @@ from trajlake.core.times import TIMESTAMP
 
 def _table(name: str, columns: dict[str, pa.DataType], passthrough: bool = False) -> Table:
     schema = pa.schema(columns | {"day": pa.date32(), "name": pa.string()})
-    return Table(name, schema, partition_by=("name",), passthrough=passthrough)
+    return Table(name, schema, ("name",), passthrough, filtered_by=("day",))
 
 
 MATCHED_POINTS = _table(

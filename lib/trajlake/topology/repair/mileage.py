@@ -51,8 +51,8 @@ def day_map(window: Window, links: pd.DataFrame, timezone: str) -> DayMap:
         graph,
         metres,
         np.where(source < 0, len(SOURCES), source),
-        no_way_in | open_road,
-        no_way_out | open_road,
+        no_way_in | open_road | window.is_type("entry", "border_entry"),
+        no_way_out | open_road | window.is_type("exit", "border_exit"),
     )
 
 
