@@ -74,8 +74,7 @@ def publish(
     official: Official = None,
     as_of: AsOf = None,
     repair_from: RepairFrom = None,
-    topology_only: RepairFrom = Annotated[str | None, _text("Repair trips again, from this day (YYYY-MM-DD) on.")]
-TopologyOnly = False,
+    topology_only: TopologyOnly = False,
     accept: Accept = False,
     refit: Refit = False,
     grid_search: GridSearch = False,
@@ -106,8 +105,7 @@ def refresh(
     official: Official = None,
     as_of: AsOf = None,
     repair_from: RepairFrom = None,
-    topology_only: RepairFrom = Annotated[str | None, _text("Repair trips again, from this day (YYYY-MM-DD) on.")]
-TopologyOnly = False,
+    topology_only: TopologyOnly = False,
     accept: Accept = False,
     refit: Refit = False,
     grid_search: GridSearch = False,

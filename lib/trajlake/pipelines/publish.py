@@ -139,8 +139,10 @@ def choose_night(days: calendar.Days, settings: TopologySettings, timezone: str)
     with_data = calendar.data_days(days, as_day(dt.datetime.now(dt.UTC).date()))
     if not with_data:
         raise InputError(
-            "no trip has two usable reads, so there are no links to find; check the trip id and time "
-            "columns, and that --etc-only does not exclude every row (`ingest` alone gives the counts)"
+            "no trip has two usable reads, so there are no links to find; "
+            "check the trip id and time "
+            "columns, and that --etc-only does not exclude every row (`ingest` alone gives the "
+            "counts)"
         )
     day = (
         as_day(settings.as_of)
@@ -207,7 +209,8 @@ def judge(
     given = {node for links in (labels, official) for end in spells.PAIR for node in links[end]}
     if unknown := sorted(given - set(sites["node_id"].to_pylist())):
         log.warning(
-            "%d labelled or official nodes are neither read nor listed, such as %r; booth ids end in EN or EX",
+            "%d labelled or official nodes are neither read nor listed, such as %r; "
+            "booth ids end in EN or EX",
             len(unknown),
             unknown[0],
         )
