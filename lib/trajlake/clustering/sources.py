@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
@@ -19,6 +20,7 @@ from trajlake.lake.inputs import Batches, gathered
 from trajlake.lake.packed import Parcel
 
 _BATCH_TRIPS = 50_000
+_PARCEL_POINTS, _HELD_POINTS = 100_000, 8_000_000
 
 Reader = Callable[[Batches], Iterable[pa.Table]]
 
@@ -121,9 +123,18 @@ class TripParcels(TripSource):
         return found.unify_dictionaries().combine_chunks()
 
 
-def deal_points(points: pa.Table, columns: list[str], buckets: int) -> Iterator[Parcel]:
-    trips = gathering.gather_trips(points, columns)
-    return (("parts", bucket, parts) for bucket, parts in gathering.deal(trips, buckets))
+def deal_points(pieces: Iterable[pa.Table], columns: list[str], buckets: int) -> Iterator[Parcel]:
+    """Deal out several pieces at once, or the parcels would grow as pieces times buckets."""
+    held: list[pa.Table] = []
+    points, enough = 0, min(buckets * _PARCEL_POINTS, _HELD_POINTS)
+    for piece in chain(pieces, [None]):
+        if piece is not None and len(piece):
+            held.append(gathering.gather_trips(piece, columns))
+            points += len(piece)
+        if held and (piece is None or points >= enough):
+            trips = pa.concat_tables(held).unify_dictionaries().combine_chunks()
+            held, points = [], 0
+            yield from (("parts", at, parts) for at, parts in gathering.deal(trips, buckets))
 
 
 def _rank(frame: DataFrame, seed: int) -> Column:

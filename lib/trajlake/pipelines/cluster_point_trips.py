@@ -25,7 +25,7 @@ from trajlake.lake.session import parallelism
 FRAME = "the points frame"
 
 _WHERE = pa.schema({"lon": pa.float64(), "lat": pa.float64(), "time": TIMESTAMP})
-_BUCKET_BYTES, _TEXT_BUCKET_BYTES = 8 << 20, 128 << 20
+_BUCKET_BYTES, _TEXT_BUCKET_BYTES = 16 << 20, 128 << 20
 _JOINED_POINTS = 500_000
 
 
@@ -60,10 +60,13 @@ class PointTrips:
     def _dealt(self, buckets: int) -> DataFrame:
         settings, reading, columns = self.settings, self.reading, self.columns
 
-        def kernel(source: Source, rows: Rows) -> Iterator[Parcel]:
-            return deal_points(_prepared(source, rows, settings, reading), columns, buckets)
+        def kernel(source: Source, rows: Rows) -> Iterator[pa.Table]:
+            yield _prepared(source, rows, settings, reading)
 
-        return self._scan(kernel, packed.PARCELS, packed.as_batches)
+        def deal(pieces: Iterable[pa.Table]) -> Batches:
+            return packed.as_batches(deal_points(pieces, columns, buckets))
+
+        return self._scan(kernel, packed.PARCELS, deal)
 
     def _joined(self, buckets: int) -> DataFrame:
         """Sedona needs rows. Spark folds the case of names, so users' columns go by position."""
@@ -78,10 +81,8 @@ class PointTrips:
             return pa.table([*columns, *where], schema=schema).to_batches()
 
         def deal(batches: Batches) -> Iterator[Parcel]:
-            for points in gathered(batches, _JOINED_POINTS):
-                yield from deal_points(
-                    points.rename_columns(slots), [*slots.values(), *joined], buckets
-                )
+            pieces = (points.rename_columns(slots) for points in gathered(batches, _JOINED_POINTS))
+            return deal_points(pieces, [*slots.values(), *joined], buckets)
 
         located = add_places(self._scan(kernel, schema, iter), self.places, settings)
         return packed.to_parcels(located.drop(*_WHERE.names), deal)
