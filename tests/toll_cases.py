@@ -10,8 +10,8 @@ from trajlake.core.times import as_date, as_day
 from trajlake.pipelines.publish import Guidance, judge
 from trajlake.topology.history import in_force, no_history
 from trajlake.topology.night import changes
-from trajlake.topology.signs import Night
 from trajlake.topology.settings import TopologySettings
+from trajlake.topology.signs import Night
 
 FIRST_DAY = dt.date(2021, 6, 1)
 STEP_S = 300
