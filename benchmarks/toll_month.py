@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 import trajlake
 from trajlake.core.times import as_date, as_day
-from trajlake.pipelines.publish import Guidance, judge
+from trajlake.pipelines.judging import Guidance, judge
 from trajlake.simulation.tolls.settings import TollSimulation
 from trajlake.simulation.tolls.world import build_world, true_changes
 from trajlake.topology.history import PAIR, no_history
@@ -80,7 +80,7 @@ def measure(settings):
 
 
 if __name__ == "__main__":
-    seeds, gantries, per_day = [*map(int, sys.argv[1:]), *(5, 400, 400_000)[len(sys.argv) - 1 :]]
+    seeds, gantries, per_day = [*map(int, sys.argv[1:]), *(5, 300, 200_000)[len(sys.argv) - 1 :]]
     for seed in range(1, seeds + 1):
         measure(
             TollSimulation(

@@ -7,7 +7,7 @@ import pandas as pd
 
 import trajlake
 from trajlake.core.times import as_date, as_day
-from trajlake.pipelines.publish import Guidance, judge
+from trajlake.pipelines.judging import Guidance, judge
 from trajlake.topology.history import in_force, no_history
 from trajlake.topology.night import changes
 from trajlake.topology.settings import TopologySettings

@@ -8,7 +8,7 @@ from toll_cases import pairs
 
 import trajlake
 from trajlake.core.times import as_date
-from trajlake.pipelines.publish import Guidance, choose_night, judge
+from trajlake.pipelines.judging import Guidance, choose_night, judge
 from trajlake.topology.history import in_force, no_history
 
 

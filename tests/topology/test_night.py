@@ -1,7 +1,7 @@
 import numpy as np
 from toll_cases import link_table, links_of, nights, pairs
 
-from trajlake.pipelines.publish import Guidance
+from trajlake.pipelines.judging import Guidance
 from trajlake.topology import safety
 from trajlake.topology.official import compare
 

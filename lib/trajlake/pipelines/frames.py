@@ -23,7 +23,7 @@ from trajlake.lake.ledger import FileCounts
 from trajlake.lake.run import errors_from_tasks
 from trajlake.lake.session import parallelism
 from trajlake.pipelines.ingest import clean_rows
-from trajlake.pipelines.publish import Guidance, choose_night, judge, window_span, window_summaries
+from trajlake.pipelines.judging import Guidance, choose_night, judge, window_span, window_summaries
 from trajlake.pipelines.repair import Repairer, repair_frame
 from trajlake.pipelines.road_evidence import load_map
 from trajlake.pipelines.settings import Settings
