@@ -59,6 +59,15 @@ def find_sources(
     return sources
 
 
+def guess_rows(sources: Sequence[Source], text_bytes: int, packed_bytes: int) -> float:
+    """Guess the rows from a row's size in plain text, and in a compressed or columnar file."""
+    rows = 0.0
+    for file, _ in sources:
+        packed = file.codec or file.is_delta or file.suffix in (".parquet", ".xlsx")
+        rows += file.size / (packed_bytes if packed else text_bytes)
+    return rows
+
+
 def check_headers(sources: Sequence[Source], settings: ReadSettings) -> None:
     for file, layout in sources:
         if not file.is_delta and not is_uri(file.path):

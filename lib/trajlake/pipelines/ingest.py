@@ -17,7 +17,7 @@ from trajlake.core.schemas.tolls import SITES, SUMMARIES, TRIPS
 from trajlake.core.settings import ReadSettings
 from trajlake.core.times import as_date
 from trajlake.lake import packed
-from trajlake.lake.inputs import Source, check_headers, find_sources, scan
+from trajlake.lake.inputs import Source, check_headers, find_sources, guess_rows, scan
 from trajlake.lake.ledger import FileCounts, FileLedger
 from trajlake.lake.run import Run, Summary, open_run
 from trajlake.lake.session import parallelism
@@ -101,15 +101,7 @@ def ingest_into(run: Run, settings: Settings, inputs: TollInputs) -> None:
 
 def _guess_buckets(run: Run, sources: list[Source]) -> int:
     """Allow for the new files, and for two stored days that they join."""
-    new = sum(
-        f.size
-        / (
-            _BYTES_PER_PACKED_ROW
-            if f.codec or f.is_delta or f.suffix == ".parquet"
-            else _BYTES_PER_ROW
-        )
-        for f, _ in sources
-    )
+    new = guess_rows(sources, _BYTES_PER_ROW, _BYTES_PER_PACKED_ROW)
     stored = max((day.reads for day in calendar.from_state(run.state).values()), default=0)
     return distributed.count_buckets(new + 2 * stored, parallelism(run.spark))
 

@@ -40,10 +40,9 @@ def choose_night(days: calendar.Days, settings: TopologySettings, timezone: str)
     with_data = calendar.data_days(days, as_day(dt.datetime.now(dt.UTC).date()))
     if not with_data:
         raise InputError(
-            "no trip has two usable reads, so there are no links to find; "
-            "check the trip id and time "
-            "columns, and that --etc-only does not exclude every row (`ingest` alone gives the "
-            "counts)"
+            "no trip has two usable reads, so there are no links to find; check the trip id and "
+            "time columns, and that --etc-only does not exclude every row (`ingest` alone gives "
+            "the counts)"
         )
     day = (
         as_day(settings.as_of)
@@ -103,11 +102,9 @@ def judge(
         if guidance.official is None
         else guidance.official
     )
-    named = [
-        node for links in (history, labels, official) for end in spells.PAIR for node in links[end]
-    ]
-    window = Window.of(summaries, *find_node_set(sites, summaries), also=named)
     given = {node for links in (labels, official) for end in spells.PAIR for node in links[end]}
+    named = {*given, *history.from_node, *history.to_node}
+    window = Window.of(summaries, *find_node_set(sites, summaries), also=named)
     if unknown := sorted(given - set(sites["node_id"].to_pylist())):
         log.warning(
             "%d labelled or official nodes are neither read nor listed, such as %r; "

@@ -1,7 +1,6 @@
 """The `match` job: new point files into matched points, routes and traffic on edges."""
 
 import logging
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from trajlake.core.errors import InputError
 from trajlake.core.schemas.matching import MATCHED_POINTS, MATCHED_TRIPS
 from trajlake.lake import packed
-from trajlake.lake.inputs import Source, check_headers, find_sources, scan
+from trajlake.lake.inputs import Source, check_headers, find_sources, guess_rows, scan
 from trajlake.lake.ledger import FileLedger
 from trajlake.lake.run import Run, Summary, open_run
 from trajlake.lake.session import parallelism
@@ -65,7 +64,10 @@ def match_into(run: Run, settings: Settings, inputs: MatchInputs) -> None:
     run.count(point_files=len(files.unread))
     if files.unread or everything:
         check_headers(files.unread, run.reading)
-        fixes = _guess_fixes(files.unread) + everything * kept["fixes"]
+        fixes = (
+            guess_rows(files.unread, _BYTES_PER_ROW, _BYTES_PER_PACKED_ROW)
+            + everything * kept["fixes"]
+        )
         buckets = distributed.count_buckets(fixes, parallelism(run.spark))
         plan = Plan(network, given, run.reading, buckets)
         kept["fixes"] += _match_files(run, files, plan, everything)
@@ -82,14 +84,6 @@ def _remember(run: Run, given: MatchSettings, network: str) -> tuple[dict[str, A
         log.info("The roads or settings have changed, so the stored trips are matched again")
         kept["recipe"] = recipe
     return kept, outdated
-
-
-def _guess_fixes(sources: Sequence[Source]) -> float:
-    return sum(
-        file.size
-        / (_BYTES_PER_ROW if file.suffix == ".csv" and not file.codec else _BYTES_PER_PACKED_ROW)
-        for file, _ in sources
-    )
 
 
 def _match_files(run: Run, files: FileLedger, plan: Plan, everything: bool) -> int:

@@ -70,7 +70,7 @@ class Repairer(NamedTuple):
             own = self.days[day]
             offsets, sites = arrays.flat(rows["sites"])
             plain = Paths(offsets, self.sites.numbers(sites), micros(arrays.flat(rows["times"])[1]))
-            driven, _ = as_driven(plain, self.sites, own.clocks_s)
+            driven = as_driven(plain, self.sites, own.clocks_s)
             nodes = own.node_of_site[driven.nodes]
             # Foreign booths are left out; a trip with nothing else was not on this network.
             inland = arrays.offsets_of(nodes > 0)[driven.offsets]

@@ -61,7 +61,7 @@ def estimate_clocks(sample: pa.Table, index: SiteIndex) -> np.ndarray:
     ordered = sample.sort_by([("trip_id", "ascending"), ("started_at", "ascending")])
     # Shuffled by id, so that the few reads that are timed are not one kind of vehicle's.
     ordered = ordered.take(np.argsort(arrays.hash_text(ordered["trip_id"]), kind="stable"))
-    paths, _ = as_driven(paths_of(ordered), index, clocks)
+    paths = as_driven(paths_of(ordered), index, clocks)
     reads, offsets = arrays.group(paths.nodes, len(clocks))
     _settle(_link(paths, index), reads, offsets, clocks)
     return clocks

@@ -22,11 +22,8 @@ def paths_of(trips: pa.Table) -> Paths:
     )
 
 
-def as_driven(paths: Paths, index: SiteIndex, clocks_s: np.ndarray) -> tuple[Paths, np.ndarray]:
-    """Correct each site's clock, put the booths at the ends, and drop immediate repeats.
-
-    Also return which of the plain reads each remaining read is.
-    """
+def as_driven(paths: Paths, index: SiteIndex, clocks_s: np.ndarray) -> Paths:
+    """Correct each site's clock, put the booths at the ends, and drop immediate repeats."""
     ticks = paths.ticks - (clocks_s.astype(np.int64) * SECOND)[paths.nodes]
     order = np.arange(len(ticks))
     keys = _sort_keys(paths.offsets, paths.nodes, ticks, index.stages)
@@ -35,8 +32,7 @@ def as_driven(paths: Paths, index: SiteIndex, clocks_s: np.ndarray) -> tuple[Pat
     first = np.ones(len(nodes), bool)
     first[1:] = nodes[1:] != nodes[:-1]
     first[paths.offsets[:-1]] = True
-    reads = order[first]
-    return Paths(arrays.offsets_of(first)[paths.offsets], nodes[first], ticks[reads]), reads
+    return Paths(arrays.offsets_of(first)[paths.offsets], nodes[first], ticks[order[first]])
 
 
 @njit(cache=True)

@@ -82,7 +82,7 @@ def count_trips(
     plain = paths_of(trips)
     for kind, (a, b, n) in zip((STEP, TOGETHER), _plain_pairs(plain, len(index.ids)), strict=True):
         yield kind, pa.table({"key": _key(a, b, 0), "n": n})
-    driven, _ = as_driven(plain, index, clocks_s)
+    driven = as_driven(plain, index, clocks_s)
     travel, hourly, triple = _driven_keys(*driven)
     last = driven.offsets[1:] - 1
     ends = _key(driven.nodes[last].astype(np.int64), 0, np.maximum(driven.ticks[last], 0) // HOUR)
